@@ -1,0 +1,45 @@
+# Each target builds the environment that it needs under .envs/.
+PYTHON ?= python3
+ENVS := $(CURDIR)/.envs
+EXAMPLE := $(ENVS)/example
+DEV := $(ENVS)/dev
+# rpy2 finds R through R_HOME.
+RUN := R_HOME="$(DEV)/lib/R" "$(DEV)/bin/python" -m
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
+
+.PHONY: example test lint bench clean
+
+example: .envs/example.built
+	"$(EXAMPLE)/bin/python" examples/wages.py
+
+test: .envs/dev.built
+	$(RUN) pytest
+
+lint: .envs/dev.built
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	"$(DEV)/bin/cython-lint" ext/*.pyx ext/*.pxd ext/*.pxi
+	$(RUN) mypy
+	"$(DEV)/bin/lint-imports"
+
+bench: .envs/dev.built
+	$(RUN) benchmarks.online_plm
+
+clean:
+	rm -rf .envs build plmx.egg-info plmx/_ext/*.so
+
+.envs/example.built: $(BUILD_INPUTS) $(shell find plmx -name '*.py')
+	$(PYTHON) -m venv "$(EXAMPLE)"
+	"$(EXAMPLE)/bin/python" -m pip install --quiet ".[examples]"
+	touch $@
+
+.envs/r.built: scripts/make_r_env.py
+	rm -rf "$(DEV)"
+	$(PYTHON) -m venv "$(ENVS)/rattler"
+	"$(ENVS)/rattler/bin/python" -m pip install --quiet py-rattler
+	"$(ENVS)/rattler/bin/python" scripts/make_r_env.py "$(DEV)"
+	touch $@
+
+.envs/dev.built: .envs/r.built $(BUILD_INPUTS)
+	$(RUN) pip install --quiet --root-user-action=ignore --editable ".[dev]"
+	touch $@

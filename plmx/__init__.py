@@ -1,0 +1,20 @@
+"""Partially linear and additive regression for large, streaming or contaminated data."""
+
+from importlib.metadata import version
+
+from plmx import datasets, registry
+from plmx.errors import NotFittedError, PlmxError, ResolutionError, TooFewRowsError
+from plmx.estimators.base import Estimator
+from plmx.estimators.online_plm import OnlinePLM
+
+__version__ = version("plmx")
+__all__ = [
+    "Estimator",
+    "NotFittedError",
+    "OnlinePLM",
+    "PlmxError",
+    "ResolutionError",
+    "TooFewRowsError",
+    "datasets",
+    "registry",
+]

@@ -1,0 +1,3 @@
+from plmx.arrays import Axes, Codes, Floats
+
+def number_cells(z: Axes, scale: Floats, cell: Codes, keys: Floats) -> int: ...

@@ -1,0 +1,1 @@
+"""Tables, columns and sources of rows, whatever library holds them."""

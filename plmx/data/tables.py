@@ -1,0 +1,226 @@
+"""One view of the tables that users hold: pandas, Polars, Arrow, dicts and arrays."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from plmx.data.columns import Column, Factor, read_column
+from plmx.errors import ArgumentError, PlmxError, suggestion
+
+
+class Table(ABC):
+    """Named columns of one length. A column is converted only when it is asked for.
+
+    `positional` is true when the names were made up for the columns of an array.
+    """
+
+    names: tuple[str, ...]
+    n_rows: int
+    positional = False
+
+    @abstractmethod
+    def _read(self, position: int) -> Column: ...
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> "Table":
+        """Some consecutive rows, without a copy."""
+
+    def column(self, name: str) -> Column:
+        count = self.names.count(name)
+        if count == 0:
+            raise PlmxError(f"The data has no column {name!r}. {suggestion(name, self.names)}")
+        if count > 1:
+            raise PlmxError(f"The data has {count} columns named {name!r}.")
+        return self._read(self.names.index(name))
+
+    def chunks(self, most_rows: int) -> Iterator[tuple[int, "Table"]]:
+        """Slices of nearly equal length, each with the position of its first row."""
+        if self.n_rows <= most_rows:
+            yield 0, self
+            return
+        count = -(-self.n_rows // most_rows)
+        for i in range(count):
+            start = self.n_rows * i // count
+            yield start, self.slice(start, self.n_rows * (i + 1) // count)
+
+    def with_vectors(self, vectors: Mapping[str, Any]) -> "Table":
+        """This table with more columns, which hide any of the same name."""
+        extra = _Vectors(vectors)
+        if extra.n_rows != self.n_rows:
+            raise PlmxError(
+                f"The data has {self.n_rows} rows, but {' and '.join(vectors)} has {extra.n_rows}."
+            )
+        return _Joined(self, extra)
+
+
+class _Pandas(Table):
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self._keys = frame.columns.tolist()
+        self.names = tuple(map(str, self._keys))
+        self.n_rows = len(frame)
+
+    def _read(self, position: int) -> Column:
+        return read_column(self.names[position], self._frame[self._keys[position]])
+
+    def slice(self, start: int, stop: int) -> Table:
+        return _Pandas(self._frame.iloc[start:stop])
+
+
+class _Narwhals(Table):
+    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+        self._frame = frame
+        self.names = tuple(frame.columns)
+        self.n_rows = len(frame)
+
+    def _read(self, position: int) -> Column:
+        name = self.names[position]
+        series = self._frame.get_column(name)
+        dtype = series.dtype
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            text = series.cast(nw.String)
+            labels = text.drop_nulls().unique(maintain_order=True).to_list()
+            codes = np.full(len(text), -1, dtype=np.int32)
+            if labels:
+                coded = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int32)
+                codes = coded.fill_null(-1).to_numpy()
+            return Factor(codes, np.array(labels, dtype=object), self._declared(series))
+        if dtype == nw.Decimal:
+            series = series.cast(nw.Float64)
+        return read_column(name, series.to_numpy())
+
+    def _declared(self, series: nw.Series[Any]) -> tuple[str, ...] | None:
+        if series.dtype == nw.String:
+            return None
+        # An unordered dictionary lists its labels as they came, unless pandas wrote it.
+        from_pandas = getattr(self._frame.to_native().schema, "pandas_metadata", None)
+        if series.dtype == nw.Enum or from_pandas or nw.is_ordered_categorical(series):
+            return tuple(series.cat.get_categories().cast(nw.String).to_list())
+        return ()
+
+    def slice(self, start: int, stop: int) -> Table:
+        return _Narwhals(self._frame[start:stop])
+
+
+class _Vectors(Table):
+    def __init__(self, vectors: Mapping[Any, Any]) -> None:
+        self.names = tuple(map(str, vectors))
+        self._vectors = [_as_vector(str(name), values) for name, values in vectors.items()]
+        self.n_rows = len(self._vectors[0]) if vectors else 0
+        for name, vector in zip(self.names, self._vectors, strict=True):
+            if len(vector) != self.n_rows:
+                raise PlmxError(
+                    f"Column {name!r} has {len(vector)} rows, "
+                    f"but {self.names[0]!r} has {self.n_rows}."
+                )
+
+    def _read(self, position: int) -> Column:
+        return read_column(self.names[position], self._vectors[position])
+
+    def slice(self, start: int, stop: int) -> Table:
+        parts = [getattr(vector, "iloc", vector)[start:stop] for vector in self._vectors]
+        return _Vectors(dict(zip(self.names, parts, strict=True)))
+
+
+class _Matrix(Table):
+    positional = True
+
+    def __init__(self, matrix: Any, names: tuple[str, ...]) -> None:
+        self._matrix = matrix
+        self.names = names
+        self.n_rows = len(matrix)
+
+    def _read(self, position: int) -> Column:
+        return read_column(self.names[position], self._matrix[:, position])
+
+    def slice(self, start: int, stop: int) -> Table:
+        return _Matrix(self._matrix[start:stop], self.names)
+
+
+class _Joined(Table):
+    def __init__(self, table: Table, extra: Table) -> None:
+        self._table, self._extra = table, extra
+        self.names = (*(name for name in table.names if name not in extra.names), *extra.names)
+        self.n_rows = table.n_rows
+
+    def _read(self, position: int) -> Column:
+        name = self.names[position]
+        return (self._extra if name in self._extra.names else self._table).column(name)
+
+    def slice(self, start: int, stop: int) -> Table:
+        return _Joined(self._table.slice(start, stop), self._extra.slice(start, stop))
+
+
+def _as_vector(name: str, values: Any) -> Any:
+    if isinstance(values, pd.Series | pd.Categorical | list | tuple | range):
+        return values
+    vector = np.asanyarray(values)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise PlmxError(f"{name!r} must hold one value a row, but its shape is {vector.shape}.")
+    return vector
+
+
+def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | None:
+    """View `data` as a table, or return None if it is not a single table.
+
+    An array's columns are called `array_names`, or x0, x1, ... if those are not given.
+    """
+    if isinstance(data, np.ndarray):
+        return _array_table(data, array_names)
+    if isinstance(data, pd.DataFrame):
+        return _Pandas(data)
+    if isinstance(data, Mapping):
+        return _Vectors(data)
+    if scipy.sparse.issparse(data):
+        raise ArgumentError("plmx takes no sparse matrices. Give a factor as one column of labels.")
+    if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch):
+        data = sys.modules["pyarrow"].Table.from_batches([data])
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return _Narwhals(frame)
+    if isinstance(data, list | tuple):
+        if not data or _is_table(data[0]):
+            return None
+        if isinstance(data[0], Mapping):
+            return _Pandas(pd.DataFrame(data))
+        return _array_table(np.array(data, dtype=object), array_names)
+    return _array_table(np.asarray(data), array_names) if hasattr(data, "__array__") else None
+
+
+def _is_table(item: Any) -> bool:
+    """Whether an item of a list is a table, as opposed to one row of a table."""
+    if isinstance(item, Mapping):
+        return any(np.ndim(values) for values in item.values())
+    return len(getattr(item, "shape", ())) == 2 or bool(
+        isinstance(item, np.ndarray) and item.dtype.names
+    )
+
+
+def _array_table(array: Any, names: Sequence[str] | None) -> Table:
+    if array.dtype.names:
+        return _Vectors({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise PlmxError(
+            f"An array of data needs two dimensions, but its shape is {array.shape}. "
+            "Reshape your data to have one line a row."
+        )
+    width = array.shape[1]
+    if names is None:
+        if width == 0:
+            raise PlmxError(
+                f"The data has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+            )
+        names = [f"x{j}" for j in range(width)]
+    elif len(names) != width:
+        raise PlmxError(
+            f"X has {width} features, but the model is expecting {len(names)} features as input."
+        )
+    return _Matrix(np.asarray(array) if isinstance(array, np.matrix) else array, tuple(names))

@@ -1,0 +1,78 @@
+"""A block is some rows of a model's variables: converted, checked, and with none missing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from plmx.arrays import Floats, Mask, Positions
+from plmx.data.columns import Factor, concatenate_factors
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+
+Values: TypeAlias = Floats | Factor
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """`values` maps a variable's position in the plan to its rows. Weights are positive."""
+
+    n_rows: int
+    values: dict[int, Values]
+    tally: Tally
+    weights: Floats | None = None
+    cluster: Factor | None = None
+
+    def numbers(self, slots: Sequence[int]) -> list[Floats]:
+        """Variables that the plan lists as numeric."""
+        return [cast(Floats, self.values[slot]) for slot in slots]
+
+    def detached(self) -> "Block":
+        """A copy that shares no memory with the caller's table, which may yet be overwritten."""
+        return self._mapped(_copy)
+
+    def reordered(self, order: Positions) -> "Block":
+        return self._mapped(lambda values: values[order])
+
+    def _mapped(self, function: Callable[[Any], Any]) -> "Block":
+        return Block(
+            self.n_rows,
+            {slot: function(own) for slot, own in self.values.items()},
+            self.tally,
+            None if self.weights is None else function(self.weights),
+            None if self.cluster is None else function(self.cluster),
+        )
+
+
+def _copy(values: Values) -> Values:
+    if isinstance(values, Factor):
+        return Factor(values.codes.copy(), values.labels.copy())
+    return values.copy()
+
+
+def take(values: Values, rows: Mask | None) -> Values:
+    """Some rows of a variable, or all for None. A factor loses the levels left with no rows."""
+    if rows is not None:
+        values = values[rows]
+    return values.compacted() if isinstance(values, Factor) else values
+
+
+def concatenate(blocks: Sequence[Block], plan: Plan) -> Block:
+    tally = reduce(lambda total, block: total.merge(block.tally, plan), blocks, Tally())
+    blocks = [block for block in blocks if block.n_rows]
+    if len(blocks) < 2:
+        return replace(blocks[0], tally=tally) if blocks else Block(0, {}, tally)
+    weights = None
+    if any(block.weights is not None for block in blocks):
+        weights = np.concatenate(
+            [np.ones(block.n_rows) if block.weights is None else block.weights for block in blocks]
+        )
+    values = {slot: _join([block.values[slot] for block in blocks]) for slot in blocks[0].values}
+    cluster = None if plan.cluster is None else _join([block.cluster for block in blocks])
+    return Block(tally.n_obs, values, tally, weights, cluster)
+
+
+def _join(parts: list[Any]) -> Any:
+    return concatenate_factors(parts) if isinstance(parts[0], Factor) else np.concatenate(parts)

@@ -1,0 +1,36 @@
+"""Chooses and names the columns that get coefficients, by R's treatment contrasts."""
+
+from itertools import product
+
+from plmx.data.levels import label_text
+from plmx.design.matrix import Key
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+
+
+def coefficient_names(plan: Plan, tally: Tally, has_level: bool) -> dict[Key, str]:
+    """The linear part's coefficients in order, without the intercept.
+
+    A factor drops its baseline in a term when the rest of that term is already in the model.
+    `has_level` says whether a constant is, through an intercept or a smooth.
+    """
+    names: dict[Key, str] = {}
+    for position, term in enumerate(plan.linear):
+        factors = [slot for slot in term if slot in tally.levels]
+        choices = []
+        for slot in factors:
+            rest = set(term) - {slot}
+            if rest:
+                spanned = any(rest.issubset(earlier) for earlier in plan.linear[:position])
+            else:
+                spanned, has_level = has_level, True
+            choices.append(tally.levels[slot].ordered()[int(spanned) :])
+        # The first factor varies fastest.
+        for backwards in product(*reversed(choices)):
+            labels = dict(zip(factors, reversed(backwards), strict=True))
+            names[position, tuple(labels.values())] = ":".join(
+                plan.variables[slot].label
+                + (f"[{label_text(labels[slot])}]" if slot in labels else "")
+                for slot in term
+            )
+    return names

@@ -1,0 +1,132 @@
+"""The response and linear columns of a block, with factors left as codes.
+
+Every level of a factor has a column, identified by a key that holds its labels. Keys let
+summaries merge whatever order the levels came in; baselines are chosen only when solving.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import TypeAlias
+
+import numpy as np
+
+from plmx.arrays import Axes, Codes, Floats, Positions
+from plmx.data.columns import Factor, Label
+from plmx.design.blocks import Block
+from plmx.design.plan import Plan
+
+# A term's position in the plan, and a label for each of its factors.
+Key: TypeAlias = tuple[int, tuple[Label, ...]]
+CONSTANT: Key = (-1, ())
+RESPONSE: Key = (-2, ())
+
+
+def axis_keys(count: int) -> tuple[Key, ...]:
+    """Keys for a smooth's variables, taken as linear columns."""
+    return tuple((-3 - axis, ()) for axis in range(count))
+
+
+def key_union(first: tuple[Key, ...], second: tuple[Key, ...]) -> tuple[Key, ...]:
+    return first if first == second else tuple(dict.fromkeys(first + second))
+
+
+def key_positions(keys: Iterable[Key], within: Sequence[Key]) -> Positions:
+    """Where each key stands in `within`, or -1."""
+    position = {key: j for j, key in enumerate(within)}
+    return np.array([position.get(key, -1) for key in keys], dtype=np.intp)
+
+
+def rekeyed(array: Floats, keys: Sequence[Key], new_keys: Sequence[Key], n_axes: int = 1) -> Floats:
+    """Lay out the leading axes of an array for other keys. A key that is new gets zeros."""
+    if keys == new_keys:
+        return array
+    source = key_positions(new_keys, keys)
+    padded = np.pad(array, [(0, int(axis < n_axes)) for axis in range(array.ndim)])
+    return padded[np.ix_(*[source] * n_axes)]
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    """Rows r = [1, dense columns, coded columns], with a key for each column.
+
+    Each term with factors has a line s of `index`: row i holds value[s, i] in column
+    index[s, i], and zero in the term's other columns. `value` is None if it would be all ones.
+    """
+
+    keys: tuple[Key, ...]
+    dense: tuple[Floats, ...]
+    index: Codes
+    value: Floats | None
+
+    @classmethod
+    def of(cls, block: Block, plan: Plan, terms: Iterable[int] | None = None) -> "Design":
+        """The response less its offsets, if the block has it, and then the linear terms."""
+        keys, dense = [CONSTANT], []
+        if 0 in block.values:
+            keys.append(RESPONSE)
+            dense.append(reduce(np.subtract, block.numbers((0, *plan.offsets))))
+        coded: list[tuple[int, list[Factor], Floats | None]] = []
+        for term in range(len(plan.linear)) if terms is None else terms:
+            parts = [block.values[slot] for slot in plan.linear[term]]
+            numbers = [part for part in parts if not isinstance(part, Factor)]
+            if len(numbers) == len(parts):
+                keys.append((term, ()))
+                dense.append(reduce(np.multiply, numbers))
+            else:
+                factors = [part for part in parts if isinstance(part, Factor)]
+                coded.append((term, factors, reduce(np.multiply, numbers) if numbers else None))
+
+        index = np.empty((len(coded), block.n_rows), dtype=np.int32)
+        value = None if all(own is None for *_, own in coded) else np.ones(index.shape)
+        for line, (term, factors, own) in enumerate(coded):
+            codes = factors[0].codes
+            for factor in factors[1:]:
+                codes = codes * len(factor.labels) + factor.codes
+            np.add(codes, len(keys), out=index[line])
+            keys += [(term, labels) for labels in product(*(f.labels.tolist() for f in factors))]
+            if value is not None and own is not None:
+                value[line] = own
+        return cls(tuple(keys), tuple(dense), index, value)
+
+    @property
+    def n_rows(self) -> int:
+        return self.index.shape[1]
+
+    def with_axes(self, z: Axes) -> "Design":
+        """These columns, and a smooth's variables as more dense ones."""
+        cut = 1 + len(self.dense)
+        keys = self.keys[:cut] + axis_keys(len(z)) + self.keys[cut:]
+        return Design(keys, (*self.dense, *z), self.index + np.int32(len(z)), self.value)
+
+    def typical_row(self) -> Floats:
+        """A shift that brings the dense columns near zero, and that no outlier moves."""
+        shift = np.zeros(len(self.keys))
+        step = max(1, self.n_rows // 63)
+        sample = np.sort([column[::step] for column in self.dense])
+        shift[1 : 1 + len(self.dense)] = sample[:, sample.shape[1] // 2]
+        return shift
+
+    def times(self, coefficients: Floats, keys: Sequence[Key]) -> Floats:
+        """Each row times coefficients that are laid out for `keys`."""
+        own = rekeyed(coefficients, keys, self.keys)
+        total = np.full(self.n_rows, own[0])
+        for coefficient, column in zip(own[1:], self.dense, strict=False):
+            total += coefficient * column
+        for line, index in enumerate(self.index):
+            total += own[index] if self.value is None else own[index] * self.value[line]
+        return total
+
+    def expanded(self, keys: Sequence[Key]) -> Floats:
+        """The columns for `keys` as plain numbers, one line a column."""
+        target = key_positions(self.keys, keys)
+        # Columns that are not wanted land in a last line, which is cut off.
+        matrix = np.zeros((len(keys) + 1, self.n_rows))
+        matrix[target[0]] = 1.0
+        for position, column in zip(target[1:], self.dense, strict=False):
+            matrix[position] = column
+        rows = np.arange(self.n_rows)
+        for line, index in enumerate(self.index):
+            matrix[target[index], rows] = 1.0 if self.value is None else self.value[line]
+        return matrix[:-1]

@@ -1,0 +1,409 @@
+"""The base of every estimator: input, streaming, and the results that all of them share."""
+
+import inspect
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from tqdm.auto import tqdm
+
+from plmx import plotting
+from plmx.arrays import Floats
+from plmx.data.sources import Source, one_table
+from plmx.data.tables import Table
+from plmx.design.blocks import Block
+from plmx.design.matrix import CONSTANT
+from plmx.design.plan import Plan
+from plmx.design.reading import read_new_rows
+from plmx.design.tally import Tally
+from plmx.errors import (
+    ArgumentError,
+    NotFittedError,
+    PlmxError,
+    TooFewRowsError,
+    check_choice,
+    suggestion,
+)
+from plmx.estimators.inputs import model_terms, with_extras
+from plmx.estimators.stream import State, Stream
+from plmx.inference.coefficients import critical_value, interval_columns
+from plmx.inference.covariance import check_covariance
+from plmx.inference.effects import partial_effect
+from plmx.inference.fit import Fit
+from plmx.inference.summary import Summary
+from plmx.passes.local import CHUNK_ROWS, dense_chunk_rows
+from plmx.passes.threads import ordered_map, thread_count
+
+# These change how a fit is run, and never its result.
+_RUN_PARAMETERS = ("n_threads", "progress")
+
+
+@cache
+def _parameter_names(estimator: type) -> tuple[str, ...] | None:
+    """The constructor's arguments, or None if it takes any."""
+    parameters = list(inspect.signature(estimator.__init__).parameters.values())[1:]  # type: ignore[misc]
+    if any(own.kind is own.VAR_KEYWORD for own in parameters):
+        return None
+    return tuple(own.name for own in parameters)
+
+
+class Estimator(RegressorMixin, BaseEstimator, ABC):
+    """A subclass says how to summarise rows (`_start`) and how to solve the summary (`_solve`).
+
+    Its constructor takes `formula` and any of the shared arguments below, and only stores them.
+    """
+
+    formula: str | None = None
+    smooth: Any = None
+    weights: str | None = None
+    cov_type: str = "classical"
+    cluster: str | None = None
+    missing: str = "drop"
+    n_threads: int | None = None
+    progress: bool | None = None
+    # Whether the columns in `smooth` make one joint smooth, or one smooth each.
+    _joint_smooth: ClassVar[bool] = False
+    _stream: Stream
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Self:
+        names = _parameter_names(cls)
+        for keyword in keywords:
+            if names is not None and keyword not in names:
+                raise ArgumentError(
+                    f"{cls.__name__} has no argument {keyword!r}. {suggestion(keyword, names)}"
+                )
+        return super().__new__(cls)
+
+    @abstractmethod
+    def _start(self, plan: Plan) -> tuple[Plan, State, int]:
+        """Check the arguments and the terms.
+
+        Returns the plan with this model's limits, its state with no rows, and the number of rows
+        that is worth absorbing at once.
+        """
+
+    @abstractmethod
+    def _solve(self, state: Any, plan: Plan, tally: Tally) -> Fit: ...
+
+    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
+        """Fit to rows that can be read again, by calling `absorb` on an empty stream."""
+        return absorb(empty)
+
+    def _default_smooth(self) -> Sequence[Any]:
+        return ()
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table, or to an iterable of tables, and forget any earlier rows.
+
+        `y` and `sample_weight` go beside a single table. With a formula, the response may be a
+        column of X. Rows are counted from 0 in error messages.
+        """
+        source = Source(X)
+        stream = self._open(source.first, y is not None)
+        if y is not None or sample_weight is not None:
+            if not source.single:
+                raise PlmxError("With several blocks, the response and weights must be columns.")
+            source = Source(with_extras(source.first, stream.plan.variables[0], y, sample_weight))
+        n_threads = self._threads()
+        with self._progress_bar(source) as on_rows:
+            if source.repeatable:
+                stream = self._fit_repeatable(
+                    stream, lambda empty: empty.absorb(source, n_threads, on_rows)
+                )
+            else:
+                for table in source:
+                    stream = stream.add(table, n_threads)
+                    if on_rows is not None:
+                        on_rows(table.n_rows)
+                stream = stream.flushed(n_threads)
+        self._stream = stream
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a block of rows. If this raises, the model is as it was.
+
+        Error messages count rows from the start of the stream.
+        """
+        if self.__sklearn_is_fitted__():
+            stream = self._stream
+            self._check_parameters(stream, "were changed since this model began")
+            table = one_table(X, stream.array_names)
+        else:
+            table = one_table(X)
+            stream = self._open(table, y is not None)
+        table = with_extras(table, stream.plan.variables[0], y, sample_weight)
+        self._stream = stream.add(table, self._threads())
+        return self
+
+    def merge(self, other: "Estimator") -> Self:
+        """Add the rows that another model has seen. It must have the same arguments."""
+        if type(other) is not type(self):
+            raise PlmxError(f"{type(self).__name__} cannot merge with {type(other).__name__}.")
+        if not other.__sklearn_is_fitted__():
+            return self
+        self._check_parameters(other._stream, "differ between the two models", but="formula")
+        if self.__sklearn_is_fitted__():
+            self._check_parameters(self._stream, "were changed since this model began")
+            own = self._stream
+        else:
+            own = self._open_for(other._stream.input_names, other._stream.array_names, True)
+        if own.plan.terms != other._stream.plan.terms:
+            raise PlmxError(
+                f"The two models differ in their terms: {own.plan.terms.text()!r} and "
+                f"{other._stream.plan.terms.text()!r}."
+            )
+        self._stream = own.merge(other._stream, self._threads())
+        return self
+
+    def _open(self, table: Table, has_y: bool) -> Stream:
+        by_position = table.positional or self.formula is None
+        return self._open_for(table.names, table.names if by_position else None, has_y)
+
+    def _open_for(
+        self, names: tuple[str, ...], array_names: tuple[str, ...] | None, has_y: bool
+    ) -> Stream:
+        check_choice("missing", self.missing, ("drop", "raise"))
+        check_covariance(self.cov_type, self.cluster)
+        if not (self.weights is None or isinstance(self.weights, str)):
+            raise PlmxError("weights= names a column. Pass an array to fit, as sample_weight=.")
+        if self.formula is not None and self.smooth is not None:
+            raise PlmxError("Give either a formula or smooth=, not both.")
+        columns = self._default_smooth() if self.smooth is None else self.smooth
+        columns = list(columns) if np.ndim(columns) else [columns]
+        smooths = [columns] if self._joint_smooth and columns else [[own] for own in columns]
+        cluster = None if self.cluster is None else str(self.cluster)
+        terms = model_terms(self.formula, smooths, names, (self.weights, cluster), has_y)
+        plan, state, least_rows = self._start(
+            Plan.of(terms, self.weights, cluster, self.missing == "drop")
+        )
+        parameters = self.get_params(deep=False)
+        kept = {
+            name: deepcopy(own) for name, own in parameters.items() if name not in _RUN_PARAMETERS
+        }
+        return Stream(plan, state, least_rows, kept, names, array_names)
+
+    def _check_parameters(self, stream: Stream, problem: str, but: str | None = None) -> None:
+        changed = [
+            name
+            for name, value in stream.parameters.items()
+            if (own := getattr(self, name)) is not value and name != but and not _same(own, value)
+        ]
+        if changed:
+            raise PlmxError(
+                f"The arguments {', '.join(changed)} {problem}. To start afresh, call fit."
+            )
+
+    def _threads(self) -> int:
+        return thread_count(self.n_threads)
+
+    @contextmanager
+    def _progress_bar(self, source: Source) -> Iterator[Callable[[int], object] | None]:
+        """By default a bar appears only in a terminal or notebook, and after two seconds."""
+        if self.progress is None:
+            watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            wanted = watched and not (source.single and source.first.n_rows <= CHUNK_ROWS)
+        else:
+            wanted = self.progress
+        if not wanted:
+            yield None
+            return
+        delay = 0 if self.progress else 2
+        with tqdm(unit=" rows", unit_scale=True, delay=delay, leave=False) as bar:
+            yield bar.update
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_stream" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    @property
+    def _fitted(self) -> Stream:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
+            )
+        return self._stream
+
+    def _solved(self, stream: Stream) -> Fit:
+        """The fit, which is solved once. Waiting rows go into a copy, so asking changes nothing."""
+        if not stream.solved:
+            tally = stream.tally
+            if tally.n_obs < 2:
+                raise TooFewRowsError(
+                    f"The model has {tally.n_obs} sample(s), which is too few for a fit "
+                    f"({tally.n_dropped:,} rows were dropped as missing)."
+                )
+            state = stream.flushed(self._threads()).state
+            stream.solved.append(self._solve(state, stream.plan, tally))
+        return stream.solved[0]
+
+    @property
+    def _fit(self) -> Fit:
+        return self._solved(self._fitted)
+
+    @property
+    def n_obs_(self) -> int:
+        """The number of rows used."""
+        return self._fitted.tally.n_obs
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows dropped for a missing value."""
+        return self._fitted.tally.n_dropped
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.input_names)
+
+    @property
+    def converged_(self) -> bool:
+        return self._fit.converged
+
+    @property
+    def coef_(self) -> Floats:
+        """The estimates of `coef_table()` without the intercept. An aliased one is NaN."""
+        coefficients = self._fit.coefficients
+        return coefficients.estimate[int(CONSTANT in coefficients.keys) :].copy()
+
+    @property
+    def intercept_(self) -> float:
+        coefficients = self._fit.coefficients
+        return float(coefficients.estimate[0]) if CONSTANT in coefficients.keys else 0.0
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient with its standard error, t test and confidence interval."""
+        return self._fit.coefficients.table(level)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the coefficients."""
+        coefficients = self._fit.coefficients
+        names = list(coefficients.names)
+        return pd.DataFrame(coefficients.covariance.copy(), index=names, columns=names)
+
+    def smooth_table(self) -> pd.DataFrame:
+        """Each smooth with its effective degrees of freedom, its smoothness and its test."""
+        return self._fit.smooth_table()
+
+    def summary(self) -> Summary:
+        """The whole fit, to print or to show in a notebook."""
+        return Summary.of(self._fit, self._fitted.plan, self._fitted.tally)
+
+    def partial_effect(
+        self, term: str, at: Any = None, derivative: int | str = 0, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A term's contribution to the mean, with a pointwise band.
+
+        `at` is a table, or the values of a term's only variable; the default spans the fitted
+        range. `derivative` is 1 for the slope, or a variable's name if the term has several.
+        """
+        stream = self._fitted
+        return partial_effect(self._fit, stream.plan, stream.tally, term, at, derivative, level)
+
+    def plot(self, term: str | None = None, ax: Any = None) -> Any:
+        """Draw a term, or every smooth, and return the matplotlib axes: a list if several."""
+        terms = [own.label for own in self._fitted.plan.terms.smooths] if term is None else [term]
+        effects = [self.partial_effect(own) for own in terms]
+        axes = plotting.new_axes(len(terms)) if ax is None else list(np.ravel(ax))
+        if len(axes) != len(terms):
+            raise PlmxError(f"There are {len(terms)} terms to draw, but ax holds {len(axes)} axes.")
+        for own, effect, label in zip(axes, effects, terms, strict=True):
+            plotting.draw_effect(own, effect, label)
+        return axes[0] if len(axes) == 1 else axes
+
+    def predict(self, X: Any, unseen: str = "raise") -> Floats:
+        """The mean response of each row, or NaN where a predictor is missing.
+
+        A factor level that the fit never saw is an error, or gives NaN with `unseen="nan"`.
+        """
+        return self._by_row(X, unseen, lambda block: [self._mean(block)], 1)[0]
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "mean", unseen: str = "raise"
+    ) -> pd.DataFrame:
+        """Predictions with intervals for the mean, or with `kind="observation"` for a new response.
+
+        A new response is taken to have the mean weight of the fitted rows.
+        """
+        check_choice("kind", kind, ("mean", "observation"))
+        fit = self._fit
+        critical_value(level, fit.coefficients.df)
+
+        def lines(block: Block) -> list[Floats]:
+            variance, noise = fit.variances(block)
+            if kind == "observation":
+                variance = variance + noise / fit.mean_weight
+            return [self._mean(block), np.sqrt(variance)]
+
+        most_rows = dense_chunk_rows(2 + sum(self._fitted.tally.widths(self._fitted.plan)))
+        estimate, se = self._by_row(X, unseen, lines, 2, most_rows)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(interval_columns(estimate, se, level, fit.coefficients.df), index=index)
+
+    def residuals(self, X: Any, y: Any = None) -> Floats:
+        """The response less its prediction, or NaN where a value is missing."""
+
+        def lines(block: Block) -> list[Floats]:
+            (response,) = block.numbers([0])
+            predictors = {slot: own for slot, own in block.values.items() if slot}
+            return [response - self._mean(replace(block, values=predictors))]
+
+        if y is not None:
+            table = one_table(X, self._fitted.array_names)
+            X = with_extras(table, self._fitted.plan.variables[0], y, None)
+        return self._by_row(X, "raise", lines, 1, first_slot=0)[0]
+
+    def _mean(self, block: Block) -> Floats:
+        return sum(block.numbers(self._stream.plan.offsets), self._fit.mean(block))
+
+    def _by_row(
+        self,
+        X: Any,
+        unseen: str,
+        lines: Callable[[Block], list[Floats]],
+        n_lines: int,
+        most_rows: int = CHUNK_ROWS,
+        first_slot: int = 1,
+    ) -> Floats:
+        """Compute lines of values for new rows, with NaN for the rows that cannot have them."""
+        check_choice("unseen", unseen, ("raise", "nan"))
+        stream = self._fitted
+        self._solved(stream)
+        slots = range(first_slot, len(stream.plan.variables))
+
+        def chunks() -> Iterator[tuple[int, Table]]:
+            first_row = 0
+            for table in Source(X, stream.array_names):
+                yield from ((first_row + start, own) for start, own in table.chunks(most_rows))
+                first_row += table.n_rows
+
+        def compute(chunk: tuple[int, Table]) -> Floats:
+            first_row, table = chunk
+            block, keep = read_new_rows(
+                stream.plan, stream.tally, table, slots, first_row, unseen == "raise"
+            )
+            out = np.full((n_lines, table.n_rows), np.nan)
+            if block.n_rows:
+                out[:, slice(None) if keep is None else keep] = lines(block)
+            return out
+
+        return np.hstack(list(ordered_map(compute, chunks(), self._threads())))
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
+    if isinstance(first, str | int | float):
+        return isinstance(second, str | int | float) and first == second
+    return np.array_equal(first, second)

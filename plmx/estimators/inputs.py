@@ -1,0 +1,88 @@
+"""Turns the arguments of `fit`, with or without a formula, into terms and tables."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from plmx.data.columns import as_numbers, read_column
+from plmx.data.tables import Table
+from plmx.design.plan import SAMPLE_WEIGHT
+from plmx.errors import PlmxError, suggestion
+from plmx.formula.expressions import evaluate
+from plmx.formula.parser import parse
+from plmx.formula.syntax import Call, Chain, Dot, Name, Node
+from plmx.formula.terms import Terms, Variable, expand
+
+
+def model_terms(
+    formula: str | None,
+    smooths: Sequence[Sequence[Any]],
+    names: Sequence[str],
+    reserved: Sequence[Any],
+    has_y: bool,
+) -> Terms:
+    """The terms for a table with these column names.
+
+    Without a formula, each of `smooths` lists one smooth's columns, and the other columns are
+    linear. `reserved` columns, such as the weights, are not predictors unless a formula says so.
+    """
+    predictors = [name for name in names if name not in reserved]
+    left: Node | None = None
+    if formula is None:
+        calls = [Call("s", tuple(Name(_column(own, predictors)) for own in s)) for s in smooths]
+        right: Node = Chain(Dot(), tuple(("+", call) for call in calls)) if calls else Dot()
+    elif isinstance(formula, str):
+        left, right = parse(formula)
+    else:
+        raise PlmxError(f"formula must be text such as 'y ~ x + s(z)', not {formula!r}.")
+    if left is None:
+        if not has_y:
+            raise PlmxError(
+                "With no response in a formula, fit requires y to be passed, "
+                "but the target y is None."
+            )
+        name = "y"
+        while name in names:
+            name += "_"
+        left = Name(name)
+    return expand(left, right, predictors)
+
+
+def _column(column: Any, names: Sequence[str]) -> str:
+    if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
+        return names[int(column)]
+    if column not in names:
+        raise PlmxError(f"smooth={column!r} is not a column. {suggestion(column, names)}")
+    return str(column)
+
+
+def with_extras(table: Table, response: Variable, y: Any, sample_weight: Any) -> Table:
+    """A table that also holds the response and the weights that were passed beside it."""
+    extras = {}
+    if y is not None:
+        if response.is_column:
+            extras[response.columns[0]] = y
+        elif not _agrees(table, response, y):
+            raise PlmxError(
+                f"y was passed, but the formula computes the response as {response.label}, and "
+                "it is not clear which is meant. Leave out y, or the formula's left side."
+            )
+    if isinstance(sample_weight, str):
+        raise PlmxError(
+            f"To take weights from a column, make the model with weights={sample_weight!r}."
+        )
+    if sample_weight is not None:
+        extras[SAMPLE_WEIGHT] = sample_weight
+    return table.with_vectors(extras) if extras else table
+
+
+def _agrees(table: Table, response: Variable, y: Any) -> bool:
+    if not set(response.columns) <= set(table.names):
+        return False
+    computed = evaluate(
+        response.expression, {name: table.column(name) for name in response.columns}
+    )
+    given = as_numbers("y", read_column("y", np.ravel(y)))
+    return given.shape == computed.shape and np.allclose(given, computed, equal_nan=True)

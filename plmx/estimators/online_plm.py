@@ -1,0 +1,268 @@
+"""The kernel partially linear model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from numbers import Real
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from plmx.arrays import Floats
+from plmx.design.plan import MAX_COLUMNS, Plan
+from plmx.design.tally import Tally
+from plmx.errors import (
+    PlmxError,
+    ResolutionError,
+    TooFewRowsError,
+    check_choice,
+    check_count,
+    suggestion,
+)
+from plmx.estimators.base import Estimator
+from plmx.estimators.stream import State, Stream
+from plmx.formula.terms import Variable
+from plmx.inference.kernel_fit import KernelFit
+from plmx.solvers.bandwidth import RULES
+from plmx.solvers.blockwise import LEAST_BLOCK, Blockwise
+from plmx.solvers.curve import Bandwidth
+from plmx.solvers.kernel_plm import Method, Settings
+from plmx.solvers.pooled import Exact, Pooled
+from plmx.solvers.robinson import free_keys
+from plmx.summaries.cells import feature_count
+
+# By number of smooth variables: the cells an axis, and the rows that are absorbed at once.
+_CELLS = {1: 8192, 2: 256}
+_BATCH_ROWS = {1: 4096, 2: 32768}
+# The most that `fit` raises the cells an axis to by itself.
+_MOST_CELLS = {1: 1 << 19, 2: 2048}
+_MOST_STATE_BYTES = 2 << 30
+_MOST_EXACT_ROWS = 200_000
+_MOST_DENSE_COLUMNS = 500
+
+
+class OnlinePLM(Estimator):
+    """y = x'beta + g(z) + e, with g estimated by a Gaussian kernel (Robinson, 1988).
+
+    Parameters
+    ----------
+    formula
+        Linear terms and one smooth, as in ``y ~ x + s(z)``, ``y ~ x + s(z1, z2)`` or np's
+        ``y ~ x | z``. Without one, call ``fit(X, y)``.
+    degree
+        1 for a local line, 0 for a local constant.
+    bandwidth
+        ``"gcv"``, ``"cv"`` (leave one out) or ``"plugin"``; or the kernel's standard deviation,
+        as a number, one number an axis, or a mapping. A mapping's keys are either the smooth
+        variables, or the response and every linear term, which are then smoothed as np does.
+    method
+        ``"pooled"`` keeps a bounded summary and smooths all rows together, in one or two
+        variables. ``"exact"`` keeps every row. ``"blockwise"`` smooths each block alone.
+    density_weighted
+        Weight each row by the squared density of z when estimating beta. ``"blockwise"`` always
+        does.
+    max_cells
+        The most cells along an axis in the pooled summary: 8,192 for one smooth variable and 256
+        for two. Left at None, `fit` raises it if the data needs that and can be read again.
+    smooth
+        With no formula, the smooth columns by name or position. The default is the last column.
+    weights
+        A column of precision weights, as in R's ``lm``.
+    cov_type, cluster
+        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"`` with the name of a column.
+    missing
+        ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
+    n_threads
+        The default is every core. Results do not depend on it.
+    progress
+        Whether to show a progress bar. The default shows one for long work in a terminal.
+    """
+
+    _joint_smooth = True
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        degree: int = 1,
+        bandwidth: Any = "gcv",
+        method: str = "pooled",
+        density_weighted: bool = False,
+        max_cells: int | None = None,
+        smooth: Any = None,
+        weights: str | None = None,
+        cov_type: str = "classical",
+        cluster: str | None = None,
+        missing: str = "drop",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.formula = formula
+        self.degree = degree
+        self.bandwidth = bandwidth
+        self.method = method
+        self.density_weighted = density_weighted
+        self.max_cells = max_cells
+        self.smooth = smooth
+        self.weights = weights
+        self.cov_type = cov_type
+        self.cluster = cluster
+        self.missing = missing
+        self.n_threads = n_threads
+        self.progress = progress
+
+    @property
+    def bandwidth_(self) -> Floats:
+        """The bandwidth on each axis. For ``"blockwise"``, the geometric mean over blocks."""
+        return cast(KernelFit, self._fit).solution.bandwidth.copy()
+
+    def bandwidth_criterion(self, bandwidth: Any, criterion: str | None = None) -> float:
+        """The GCV or leave-one-out (``"cv"``) mean squared error at any bandwidth.
+
+        The default is ``"cv"`` for a model that chose its bandwidth by it, and else ``"gcv"``.
+        """
+        criteria, stream = cast(KernelFit, self._fit).solution.criteria, self._fitted
+        state = cast(Method, stream.state)
+        criterion = criterion or ("cv" if state.settings.bandwidth == "cv" else "gcv")
+        check_choice("criterion", criterion, ("gcv", "cv"))
+        if criteria is None:
+            raise PlmxError('method="blockwise" keeps nothing from which to compute a criterion.')
+        if criterion == "cv" and isinstance(state, Pooled) and not state.products:
+            raise PlmxError('The pooled summary holds what "cv" needs only with bandwidth="cv".')
+        h = _axis_values(bandwidth, len(criteria.sample.finest))
+        if (h < criteria.sample.finest).any():
+            raise ResolutionError(f"The cells resolve no bandwidth under {criteria.sample.finest}.")
+        return criteria.evaluate(criterion, h, stream.tally.n_obs, rough=False)[0]
+
+    def _default_smooth(self) -> Sequence[Any]:
+        return [-1]
+
+    def _start(self, plan: Plan) -> tuple[Plan, State, int]:
+        check_choice("method", self.method, ("pooled", "blockwise", "exact"))
+        check_choice("degree", self.degree, (0, 1))
+        check_choice("density_weighted", self.density_weighted, (False, True))
+        _check_smooth(plan)
+        n_axes = len(plan.smooths[0])
+        bandwidth = _read_bandwidth(self.bandwidth, plan)
+        settings = Settings(int(self.degree), bandwidth, bool(self.density_weighted), self.cov_type)
+        if self.method == "blockwise":
+            return replace(plan, max_columns=_MOST_DENSE_COLUMNS), Blockwise(settings), LEAST_BLOCK
+        if self.method == "exact":
+            plan = replace(plan, max_columns=_MOST_DENSE_COLUMNS, max_rows=_MOST_EXACT_ROWS)
+            return plan, Exact(settings), _BATCH_ROWS[1]
+        if n_axes > 2:
+            raise PlmxError(
+                f"{plan.terms.smooths[0].label} has {n_axes} variables, and the pooled method "
+                'takes one or two. Use method="exact" or method="blockwise".'
+            )
+        cap = (
+            _CELLS[n_axes]
+            if self.max_cells is None
+            else check_count("max_cells", self.max_cells, 8)
+        )
+        state = Pooled(settings, cap)
+        return replace(plan, max_columns=_most_columns(state, n_axes)), state, _BATCH_ROWS[n_axes]
+
+    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
+        """Read the rows again with more cells until they resolve the bandwidth."""
+        stream, n_axes = absorb(empty), len(empty.plan.smooths[0])
+        while isinstance(state := empty.state, Pooled):
+            try:
+                with suppress(TooFewRowsError):
+                    self._solved(stream)
+                break
+            except ResolutionError:
+                assert isinstance(stream.state, Pooled) and stream.state.moments is not None
+                growth = 4 if n_axes == 1 else 2
+                fits = stream.state.moments.cells.moments.nbytes < _MOST_STATE_BYTES // 16
+                if self.max_cells is not None or state.cap >= _MOST_CELLS[n_axes] or not fits:
+                    raise
+                empty = replace(empty, state=replace(state, cap=growth * state.cap))
+                stream = absorb(empty)
+        return stream
+
+    def _solve(self, state: Method, plan: Plan, tally: Tally) -> KernelFit:
+        needed = len(free_keys(plan, tally)) + len(plan.smooths[0]) + 2
+        if tally.n_obs < needed:
+            raise TooFewRowsError(
+                f"{plan.terms.text()!r} needs at least {needed:,} rows, and has {tally.n_obs:,}."
+            )
+        solution = state.solve(plan, tally, self._threads())
+        return KernelFit(solution, state.settings, type(state).__name__.lower(), plan, tally)
+
+
+def _check_smooth(plan: Plan) -> None:
+    smooths = plan.terms.smooths
+    if len(smooths) != 1:
+        raise PlmxError(
+            f"OnlinePLM takes one smooth, and {plan.terms.text()!r} has {len(smooths)}. Write s(z) "
+            "for a curve, or s(z1, z2) for a surface."
+        )
+    if smooths[0].function != "s" or smooths[0].options:
+        raise PlmxError(
+            f"In OnlinePLM, write {smooths[0].label} as s({', '.join(plan.labels(plan.smooths[0]))}) "
+            "with no options. It is a kernel smooth, and bandwidth= sets its smoothness."
+        )
+
+
+def _most_columns(state: Pooled, n_axes: int) -> int:
+    """The widest linear part whose summary stays within its limit with the default cells."""
+    features = _MOST_STATE_BYTES // (8 * (4 * _CELLS[n_axes]) ** n_axes)
+    most = features if not state.products else int((2 * features) ** 0.5)
+    while feature_count(most, state.products) > features:
+        most -= 1
+    return min(most - 2, MAX_COLUMNS)
+
+
+def _read_bandwidth(bandwidth: Any, plan: Plan) -> str | Bandwidth:
+    if isinstance(bandwidth, str):
+        check_choice("bandwidth", bandwidth, RULES)
+        return bandwidth
+    axes = plan.terms.smooths[0].variables
+    if not isinstance(bandwidth, Mapping):
+        return Bandwidth(_axis_values(bandwidth, len(axes)))
+    if any(_entry(bandwidth, [axis]) is not None for axis in axes):
+        values = _entries(bandwidth, [[axis] for axis in axes])
+        return Bandwidth(_axis_values(values, len(axes)))
+    terms = [[plan.variables[0]], *(term.variables for term in plan.terms.linear)]
+    common, *rest = (_axis_values(own, len(axes)) for own in _entries(bandwidth, terms, axes))
+    return Bandwidth(common, {term: h for term, h in enumerate(rest) if (h != common).any()})
+
+
+def _entry(mapping: Mapping[Any, Any], term: Sequence[Variable]) -> str | None:
+    """The key for a term: its label, or the one column that it is computed from."""
+    columns = {column for variable in term for column in variable.columns}
+    names = [":".join(variable.label for variable in term), *(columns if len(columns) == 1 else ())]
+    return next((name for name in names if name in mapping), None)
+
+
+def _entries(
+    mapping: Mapping[Any, Any], terms: Sequence[Sequence[Variable]], also: Sequence[Variable] = ()
+) -> list[Any]:
+    labels = [":".join(variable.label for variable in term) for term in terms]
+    keys = [_entry(mapping, term) for term in terms]
+    for key in mapping:
+        if key not in keys:
+            known = labels + [variable.label for variable in also]
+            raise PlmxError(f"bandwidth has a value for {key!r}. {suggestion(key, known)}")
+    if None in keys:
+        raise PlmxError(f"bandwidth has no value for {labels[keys.index(None)]!r}.")
+    return [mapping[key] for key in keys]
+
+
+def _axis_values(bandwidth: Any, n_axes: int) -> Floats:
+    """One positive number an axis. A duration is turned into seconds, as dates are."""
+    values = [
+        pd.Timedelta(own).total_seconds() if isinstance(own, timedelta | np.timedelta64) else own
+        for own in (
+            list(bandwidth) if np.ndim(bandwidth) == 1 else [np.asarray(bandwidth)[()]] * n_axes
+        )
+    ]
+    if len(values) != n_axes or not all(isinstance(h, Real) and 1e-100 < h < 1e100 for h in values):
+        raise PlmxError(
+            f"bandwidth must be a positive number, or one for each of the {n_axes} smooth "
+            f"variable(s), not {bandwidth!r}."
+        )
+    return np.array(values, dtype=np.float64)

@@ -1,0 +1,1 @@
+"""R-style model formulas: syntax, terms and column expressions."""

@@ -1,0 +1,1 @@
+"""Covariances, tests, result tables and the printed summary."""

@@ -1,0 +1,54 @@
+"""The linear part's estimates, and the tables that are made from estimates."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from plmx.arrays import Floats
+from plmx.design.matrix import Key
+from plmx.errors import PlmxError
+
+INTERCEPT = "Intercept"
+
+
+def critical_value(level: float, df: float) -> float:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise PlmxError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+    return float(stdtrit(df, (1 + level) / 2))
+
+
+def interval_columns(estimate: Floats, se: Floats, level: float, df: float) -> dict[str, Floats]:
+    margin = critical_value(level, df) * se
+    return {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin}
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Estimates with their covariance. An aliased coefficient is NaN in both.
+
+    `df` is the degrees of freedom of t intervals, and `covariance_name` is for people to read.
+    """
+
+    keys: tuple[Key, ...]
+    names: tuple[str, ...]
+    estimate: Floats
+    covariance: Floats
+    df: float
+    covariance_name: str
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        se = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = self.estimate / se
+        interval = interval_columns(self.estimate, se, level, self.df)
+        p_value = 2 * stdtr(self.df, -np.abs(statistic))
+        return pd.DataFrame(
+            np.array(
+                [self.estimate, se, statistic, p_value, interval["lower"], interval["upper"]]
+            ).T,
+            index=list(self.names),
+            columns=["estimate", "se", "statistic", "p_value", "lower", "upper"],
+        )

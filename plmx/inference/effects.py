@@ -1,0 +1,121 @@
+"""The partial effect of one term, at chosen values or over its fitted range."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plmx.arrays import Floats
+from plmx.data.columns import Factor, as_times
+from plmx.data.sources import one_table
+from plmx.data.tables import Table, as_table
+from plmx.design.blocks import Block
+from plmx.design.matrix import Design
+from plmx.design.plan import Plan
+from plmx.design.reading import read_new_rows
+from plmx.design.tally import Tally
+from plmx.errors import PlmxError, suggestion
+from plmx.formula.syntax import Name
+from plmx.inference.coefficients import interval_columns
+from plmx.inference.fit import Fit
+from plmx.linalg import quadratic_forms
+
+
+def partial_effect(
+    fit: Fit, plan: Plan, tally: Tally, term: str, at: Any, derivative: Any, level: float
+) -> pd.DataFrame:
+    position = _find(plan, term)
+    slots = (*plan.smooths, *plan.linear)[position]
+    labels = plan.labels(slots)
+    axis = _derivative_axis(derivative, labels, term)
+    table = one_table(_grid(plan, tally, slots)) if at is None else _given(at, labels)
+    block, keep = read_new_rows(_by_label(plan, slots, table), tally, table, slots)
+    if keep is not None or not block.n_rows:
+        raise PlmxError(f"at= must give one or more values for {term!r}, with none missing.")
+
+    if position < len(plan.smooths):
+        estimate, se = fit.smooth_effect(position, block.numbers(slots), axis)
+    else:
+        estimate, se = _linear_effect(fit, plan, position - len(plan.smooths), block, axis)
+    covariates = {}
+    for slot, label in zip(slots, labels, strict=True):
+        own = block.values[slot]
+        if isinstance(own, Factor):
+            covariates[label] = own.labels[own.codes]
+        else:
+            covariates[label] = as_times(own) if tally.kinds[slot] == "dates" else own
+    columns = interval_columns(estimate, se, level, fit.coefficients.df)
+    # Joined, not merged: a covariate may itself be called "se".
+    return pd.concat([pd.DataFrame(covariates), pd.DataFrame(columns)], axis=1)
+
+
+def _find(plan: Plan, term: str) -> int:
+    """The position among the smooths and then the linear terms. A smooth's variable names it."""
+    labels = [own.label for own in plan.terms.smooths] + [own.label for own in plan.terms.linear]
+    squeezed = [label.replace(" ", "") for label in labels]
+    wanted = str(term).replace(" ", "").replace("`", "")
+    for candidate in (wanted, f"s({wanted})"):
+        if candidate in squeezed:
+            return squeezed.index(candidate)
+    raise PlmxError(f"The model has no term {term!r}. {suggestion(term, labels)}")
+
+
+def _derivative_axis(derivative: Any, labels: list[str], term: str) -> int | None:
+    if isinstance(derivative, str) and derivative in labels:
+        return labels.index(derivative)
+    if isinstance(derivative, Real) and (derivative == 0 or (derivative == 1 == len(labels))):
+        return 0 if derivative else None
+    choices = "0 or 1" if len(labels) == 1 else f"0, or one of {', '.join(map(repr, labels))}"
+    raise PlmxError(f"For {term!r}, derivative must be {choices}, not {derivative!r}.")
+
+
+def _grid(plan: Plan, tally: Tally, slots: tuple[int, ...]) -> dict[str, Any]:
+    n_numeric = sum(slot not in tally.levels for slot in slots)
+    count = 100 if n_numeric < 2 else max(2, round(1600 ** (1 / n_numeric)))
+    axes: list[Any] = []
+    for slot in slots:
+        if slot in tally.levels:
+            axes.append(tally.levels[slot].ordered())
+        else:
+            values = np.linspace(*tally.ranges[:, slot], count)
+            axes.append(as_times(values) if tally.kinds[slot] == "dates" else values)
+    return dict(zip(plan.labels(slots), zip(*product(*axes), strict=True), strict=True))
+
+
+def _given(at: Any, labels: list[str]) -> Table:
+    if not isinstance(at, Mapping) and not hasattr(at, "columns") and np.ndim(at) < 2:
+        if len(labels) > 1:
+            raise PlmxError(f"at= needs a table with the columns {', '.join(map(repr, labels))}.")
+        at = {labels[0]: at if np.ndim(at) else [at]}
+    return as_table(at, labels) or one_table(at)
+
+
+def _by_label(plan: Plan, slots: tuple[int, ...], table: Table) -> Plan:
+    """A plan that reads `log(x)` from a column of that name, if the table has one."""
+    variables = list(plan.variables)
+    for slot in slots:
+        if (label := variables[slot].label) in table.names:
+            variables[slot] = replace(variables[slot], expression=Name(label), columns=(label,))
+    return replace(plan, variables=tuple(variables))
+
+
+def _linear_effect(
+    fit: Fit, plan: Plan, term: int, block: Block, axis: int | None
+) -> tuple[Floats, Floats]:
+    """The term's columns times their coefficients. It is zero at zero, and at a baseline."""
+    if axis is not None:
+        slot = plan.linear[term][axis]
+        if isinstance(block.values[slot], Factor):
+            raise PlmxError(f"{plan.variables[slot].label!r} is a factor, and has no derivative.")
+        block = replace(block, values=block.values | {slot: np.ones(block.n_rows)})
+    coefficients = fit.coefficients
+    own = np.flatnonzero([key[0] == term for key in coefficients.keys])
+    x = Design.of(block, plan, [term]).expanded([coefficients.keys[j] for j in own])
+    estimate, covariance = coefficients.estimate[own], coefficients.covariance[np.ix_(own, own)]
+    aliased = np.where(x[np.isnan(estimate)].any(axis=0), np.nan, 0.0)
+    variance = np.maximum(quadratic_forms(np.nan_to_num(covariance), x), 0.0)
+    return np.nan_to_num(estimate) @ x + aliased, np.sqrt(variance) + aliased

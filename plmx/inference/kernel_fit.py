@@ -1,0 +1,228 @@
+"""Standard errors, bands and the test of the curve for the kernel partially linear model."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.contrasts import coefficient_names
+from plmx.design.matrix import CONSTANT, Design, rekeyed
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+from plmx.errors import PlmxError, TooFewRowsError
+from plmx.inference.coefficients import INTERCEPT, Coefficients
+from plmx.inference.covariance import covariance_name, sandwich_factor
+from plmx.inference.fit import Fit
+from plmx.linalg import cholesky_inverse, quadratic_forms
+from plmx.solvers.curve import Estimate
+from plmx.solvers.kernel_plm import Settings, Solution
+from plmx.summaries.clusters import ClusterTotals
+
+# Clustered errors from a stream are refused if its running fits were this far from the last.
+_MOST_DRIFT = 0.1
+
+
+class KernelFit(Fit):
+    """The intercept is the mean of g over the rows, and the smooth is g less that mean."""
+
+    def __init__(
+        self, solution: Solution, settings: Settings, method: str, plan: Plan, tally: Tally
+    ) -> None:
+        self.solution = solution
+        self._settings, self._plan, self._tally = settings, plan, tally
+        gram, partialled = solution.gram, solution.partialled
+        self.mean_weight = gram.mass / gram.n_rows
+        self.title = f"Kernel partially linear model ({self._description(method)})"
+        self._keys = partialled.keys
+        self._slopes = slopes = partialled.slopes(solution.regression)
+        self._means = partialled.totals / gram.mass
+        self._rss = max(
+            float(slopes.contrast @ partialled.plain @ slopes.contrast),
+            solution.regression.least_rss,
+        )
+        self._residual_df = tally.n_obs - len(slopes.kept) - partialled.model_df
+        if min(self._residual_df, tally.n_obs - len(slopes.kept) - len(solution.bandwidth)) < 0.5:
+            raise TooFewRowsError(
+                f"{plan.terms.smooths[0].label} leaves no degrees of freedom for the errors of "
+                f"{tally.n_obs:,} rows. Add rows, or give a larger bandwidth."
+            )
+        self._noise = self._rss / self._residual_df
+        self._clusters = self._cluster_totals()
+        self._n_clusters = 0 if self._clusters is None else len(self._clusters.labels)
+        self._correction = sandwich_factor(
+            settings.cov_type, tally.n_obs, len(slopes.kept) + partialled.edf, self._n_clusters
+        )
+        self._design_effect = self._curve_design_effect()
+        self._covariance = self._joint_covariance()
+        self.coefficients = self._coefficients()
+
+    def _description(self, method: str) -> str:
+        settings = self._settings
+        rules = {"gcv": "GCV", "cv": "leave-one-out", "plugin": "plug-in"}
+        rule = rules[settings.bandwidth] if isinstance(settings.bandwidth, str) else "fixed"
+        parts = [
+            method,
+            "local linear" if settings.degree else "local constant",
+            f"{rule} bandwidth",
+        ]
+        return ", ".join(parts + ["density weights"] * settings.density_weighted)
+
+    def _cluster_totals(self) -> ClusterTotals | None:
+        clusters, slopes = self.solution.clusters, self._slopes
+        if clusters is None:
+            return None
+        weighted = self.solution.partialled.grams[..., 1]
+        columns = np.r_[0, slopes.kept]
+        final = np.r_[slopes.rss, weighted.diagonal()[slopes.kept]]
+        running = rekeyed(clusters.squares, clusters.keys, self._keys)[columns]
+        drifted = np.abs(running - final) > _MOST_DRIFT * final
+        drifted[0] &= self._rss > 1e3 * self.solution.regression.least_rss
+        if drifted.any():
+            column = columns[np.flatnonzero(drifted)[-1]]
+            term = (
+                self._plan.terms.linear[self._keys[column][0]]
+                if column
+                else self._plan.variables[0]
+            )
+            raise PlmxError(
+                f"Clustered errors cannot be had from this stream in one pass, because "
+                f"{term.label!r} drifts along it. Shuffle the rows, or give fit() the table or a "
+                "list of its blocks, which it can read twice."
+            )
+        return clusters.sums.totals()
+
+    def _curve_design_effect(self) -> float:
+        """How much clustering inflates the curve's variance, if a cluster's rows correlate equally.
+
+        That is the inflation of the level's variance, times the chance that two rows of a cluster
+        fall in one kernel window.
+        """
+        clusters, meat = self._clusters, self.solution.meat
+        if clusters is None or meat is None or (clusters.counts == 1).all():
+            return 1.0
+        pairs = clusters.counts * (clusters.counts - 1)
+        spread = clusters.scatter / np.maximum(clusters.counts - 1, 1)
+        overlap = np.prod(1 + spread / self.solution.bandwidth[:, None] ** 2, axis=0) ** -0.5
+        excess = clusters.scores[0] @ clusters.scores[0] / meat.matrix[0, 0] - 1
+        return 1 + max(excess, 0.0) * float(pairs @ overlap / pairs.sum())
+
+    def _joint_covariance(self) -> Floats:
+        """The covariance of the mean residual and the slopes."""
+        solution, kept = self.solution, self._slopes.kept
+        keys = (CONSTANT, *(self._keys[j] for j in kept))
+        if self._clusters is not None:
+            scores = rekeyed(self._clusters.scores, self._clusters.keys, keys)
+            meat = scores @ scores.T
+        elif solution.meat is not None:
+            meat = solution.meat.laid_out(keys[1:])
+        else:
+            meat = np.zeros((len(keys), len(keys)))
+            meat[0, 0] = solution.gram.mass
+            meat[1:, 1:] = solution.partialled.grams[..., 2][np.ix_(kept, kept)]
+            meat *= self._rss / self._coefficient_df
+        bread = np.zeros_like(meat)
+        bread[0, 0] = 1 / solution.gram.mass
+        bread[1:, 1:] = cholesky_inverse(self._slopes.factor)
+        return self._correction * bread @ meat @ bread
+
+    @property
+    def _coefficient_df(self) -> int:
+        """n - p - q, as in np."""
+        return self._tally.n_obs - len(self._slopes.kept) - len(self.solution.bandwidth)
+
+    def _coefficients(self) -> Coefficients:
+        kept, contrast = self._slopes.kept, self._slopes.contrast
+        names = coefficient_names(self._plan, self._tally, True)
+        if self._plan.terms.intercept:
+            names = {CONSTANT: INTERCEPT} | names
+        to_intercept = np.eye(1 + len(kept))
+        to_intercept[0, 1:] = -self._means[kept]
+        own, keys = (CONSTANT, *(self._keys[j] for j in kept)), tuple(names)
+        aliased = np.where(rekeyed(np.ones(len(own)), own, keys), 0.0, np.nan)
+        covariance = rekeyed(to_intercept @ self._covariance @ to_intercept.T, own, keys, n_axes=2)
+        return Coefficients(
+            keys,
+            tuple(names.values()),
+            rekeyed(np.r_[contrast @ self._means, -contrast[kept]], own, keys) + aliased,
+            covariance + aliased + aliased[:, None],
+            self._n_clusters - 1 if self._n_clusters else self._coefficient_df,
+            covariance_name(self._settings.cov_type, self._plan.cluster, self._n_clusters),
+        )
+
+    def mean(self, block: Block) -> Floats:
+        contrast = self._slopes.contrast
+        curve = self.solution.curve.combined(block.numbers(self._plan.smooths[0]), contrast)
+        return curve - Design.of(block, self._plan).times(contrast, self._keys)
+
+    def variances(self, block: Block) -> tuple[Floats, Floats]:
+        local = self.solution.curve.estimate(block.numbers(self._plan.smooths[0]))
+        kept = self._slopes.kept
+        x = Design.of(block, self._plan).expanded([self._keys[j] for j in kept])
+        return self._variance(local, x - local.fitted[kept], True), self._local_noise(local)
+
+    def smooth_effect(
+        self, smooth: int, z: list[Floats], derivative: int | None
+    ) -> tuple[Floats, Floats]:
+        local = self.solution.curve.estimate(z, derivative)
+        fitted = local.fitted
+        if derivative is None and self._plan.terms.intercept:
+            fitted = fitted - self._means[:, None]
+        variance = self._variance(local, fitted[self._slopes.kept], derivative is None)
+        return self._slopes.contrast @ fitted, np.sqrt(variance)
+
+    def _local_noise(self, local: Estimate) -> Floats:
+        if not self._settings.robust:
+            return np.full_like(local.sd, self._noise)
+        return local.noise * self._correction
+
+    def _variance(self, local: Estimate, x: Floats, with_bias: bool) -> Floats:
+        """The smoother's variance, plus that of x'slopes."""
+        variance = local.sd**2 * self._local_noise(local) * self._design_effect
+        if with_bias and isinstance(self._settings.bandwidth, str):
+            # At the bandwidth that a rule aims for, the mean squared bias is q/4 of the variance.
+            variance *= 1 + len(self.solution.bandwidth) / 4
+        return variance + np.maximum(quadratic_forms(self._covariance[1:, 1:], x), 0.0)
+
+    def smooth_table(self) -> pd.DataFrame:
+        """An F test of the curve against a constant. A chosen bandwidth counts as a parameter."""
+        solution = self.solution
+        gram, partialled, h = solution.gram, solution.partialled, solution.bandwidth
+        flat = solution.regression.solve(rekeyed(gram.centred(), gram.keys, self._keys, 2)).rss
+        gain = max(flat - solution.regression.solve(partialled.plain).rss, 0.0)
+        noise, residual_df = self._noise, self._residual_df
+        if solution.meat is not None:
+            noise = solution.meat.on_curve / partialled.edf * self._correction * self._design_effect
+            residual_df = min(residual_df, self.coefficients.df)
+        df = partialled.model_df - 1 + len(h) * isinstance(self._settings.bandwidth, str)
+        statistic = gain / df / noise if noise > 0 and partialled.edf > 1.001 else np.nan
+        row = {
+            "edf": partialled.edf - self._plan.terms.intercept,
+            "bandwidth": h[0] if len(h) == 1 else tuple(h.tolist()),
+            "statistic": statistic,
+            "p_value": fdtrc(df, residual_df, statistic),
+        }
+        return pd.DataFrame([row], index=[self._plan.terms.smooths[0].label])
+
+    def statistics(self) -> dict[str, float]:
+        total = float(self.solution.gram.centred()[1, 1])
+        return {
+            "R-squared": 1 - self._rss / total if total > 0 else np.nan,
+            "Residual sd": (self._noise / self.mean_weight) ** 0.5,
+        }
+
+    def notes(self) -> list[str]:
+        criteria = self.solution.criteria
+        if criteria is None:
+            return ["Blockwise estimates keep the bias of one block, so their intervals can miss."]
+        notes = []
+        for label, z in zip(
+            self._plan.labels(self._plan.smooths[0]), criteria.sample.sites, strict=True
+        ):
+            count = len(np.unique(z))
+            if count <= 2:
+                shape = "flat" if count == 1 else "a line"
+                notes.append(
+                    f"{label} has {count} distinct value(s), so the curve is {shape} in it."
+                )
+        return notes

@@ -1,0 +1,1 @@
+"""Running a function over the blocks of a source."""

@@ -1,0 +1,128 @@
+"""One pass over rows in this process."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, Self, TypeVar
+
+from plmx.data.tables import Table
+from plmx.design.blocks import Block, concatenate
+from plmx.design.plan import Plan
+from plmx.design.reading import read_block
+from plmx.design.tally import Tally
+from plmx.passes.threads import ordered_map
+
+# The most rows that a thread takes at once. It does not depend on the number of threads, so
+# neither does any result.
+CHUNK_ROWS = 1 << 18
+# The most numbers in a block's design when a step must write its factors out.
+_DENSE_NUMBERS = 1 << 22
+
+
+class Summary(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+Result = TypeVar("Result")
+SomeSummary = TypeVar("SomeSummary", bound=Summary)
+
+
+def dense_chunk_rows(n_columns: int) -> int:
+    return min(CHUNK_ROWS, max(1024, _DENSE_NUMBERS // n_columns))
+
+
+def merged(first: SomeSummary | None, second: SomeSummary | None) -> SomeSummary | None:
+    """Merge two summaries, of which either may be of no rows."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first.merge(second)
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """Small blocks that wait until they are worth a call to a kernel."""
+
+    blocks: tuple[Block, ...] = ()
+    n_rows: int = 0
+
+    def add(self, block: Block, plan: Plan) -> "Backlog":
+        blocks = (*self.blocks, block)
+        if len(blocks) > 64:
+            blocks = (concatenate(blocks, plan),)
+        return Backlog(blocks, self.n_rows + block.n_rows)
+
+
+class Pass:
+    """Rows that a solver may go over as often as it needs, without seeing their source.
+
+    Tables of fewer than `least_rows` rows are joined. Once the rows have been read, `own_tally`
+    covers them, and `tally` also the rows that came `before`.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        parts: Iterable[Table | Block],
+        *,
+        before: Tally | None = None,
+        first_row: int = 0,
+        least_rows: int = 1,
+        n_threads: int = 1,
+        on_rows: Callable[[int], object] | None = None,
+    ) -> None:
+        self.plan = plan
+        self.n_threads = n_threads
+        self.tally = self._before = before or Tally()
+        self.own_tally = Tally()
+        self._parts = parts
+        self._first_row = first_row
+        self._least_rows = least_rows
+        self._on_rows = on_rows
+
+    def reduce(
+        self, summarise: Callable[[Block], SomeSummary], most_rows: int = CHUNK_ROWS
+    ) -> SomeSummary | None:
+        """Summarise each block and merge the summaries in order. None if there are no rows."""
+        total = None
+        with closing(self.map(summarise, most_rows)) as summaries:
+            for summary in summaries:
+                total = merged(total, summary)
+        return total
+
+    def map(
+        self, function: Callable[[Block], Result], most_rows: int = CHUNK_ROWS
+    ) -> Generator[Result, None, None]:
+        """Apply a function, on threads, to each block that has rows."""
+
+        def task(read: Callable[[], Block]) -> tuple[Tally, list[Result]]:
+            block = read()
+            return block.tally, [function(block)] if block.n_rows else []
+
+        tally = Tally()
+        with closing(ordered_map(task, self._readers(most_rows), self.n_threads)) as outcomes:
+            for own, results in outcomes:
+                tally = tally.merge(own, self.plan)
+                self.tally = self._before.merge(tally, self.plan)
+                if self._on_rows is not None:
+                    self._on_rows(own.n_read)
+                yield from results
+        self.own_tally = tally
+
+    def _readers(self, most_rows: int) -> Iterator[Callable[[], Block]]:
+        backlog = Backlog()
+        first_row = self._first_row
+        for part in self._parts:
+            if isinstance(part, Block):
+                backlog = backlog.add(part, self.plan)
+            elif part.n_rows < self._least_rows:
+                backlog = backlog.add(read_block(self.plan, part, first_row), self.plan)
+            else:
+                for start, chunk in part.chunks(most_rows):
+                    yield partial(read_block, self.plan, chunk, first_row + start)
+            first_row += part.n_rows
+            if backlog.n_rows >= self._least_rows:
+                yield partial(concatenate, backlog.blocks, self.plan)
+                backlog = Backlog()
+        if backlog.blocks:
+            yield partial(concatenate, backlog.blocks, self.plan)

@@ -1,0 +1,1 @@
+"""Functions from summaries to estimates."""

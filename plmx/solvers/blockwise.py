@@ -1,0 +1,129 @@
+"""The published online estimator: each block is smoothed alone, and the results are added.
+
+The slopes always come from a local constant fit with density weights. The curve has its own
+bandwidth and the chosen degree. Neither bandwidth shrinks as the stream grows, so the bias stays
+while the intervals narrow.
+"""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.matrix import Design, rekeyed
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+from plmx.passes.local import Pass, merged
+from plmx.solvers.bandwidth import Criteria
+from plmx.solvers.curve import Bandwidth, KernelCurve
+from plmx.solvers.kernel_plm import Settings, Solution
+from plmx.solvers.lattice_curve import LatticeCurve, lattice_block
+from plmx.solvers.robinson import Partialled, Regression, free_keys
+from plmx.solvers.scores import ClusterScores, Meat, score_rows
+from plmx.summaries.gram import Gram
+from plmx.summaries.lattice import LatticeSums
+from plmx.summaries.samples import RowSample
+
+# Smaller blocks wait for more rows, and larger ones are cut up, since a block costs its square.
+LEAST_BLOCK, LARGEST_BLOCK = 20, 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Sums:
+    """`log_bandwidths` is the sum over rows of log h: for the slopes, then for the curve."""
+
+    gram: Gram
+    partialled: Partialled
+    log_bandwidths: Floats
+    curve: LatticeSums | None = None
+    meat: Meat | None = None
+    clusters: ClusterScores | None = None
+
+    @property
+    def bandwidths(self) -> Floats:
+        return np.exp(self.log_bandwidths / self.gram.n_rows)
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.gram.merge(other.gram),
+            self.partialled.merge(other.partialled),
+            self.log_bandwidths + other.log_bandwidths,
+            merged(self.curve, other.curve),
+            merged(self.meat, other.meat),
+            merged(self.clusters, other.clusters),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Blockwise:
+    settings: Settings
+    sums: _Sums | None = None
+
+    def absorb(self, rows: Pass) -> "Blockwise":
+        state = self
+        with closing(rows.map(lambda block: block, LARGEST_BLOCK)) as blocks:
+            for block in blocks:
+                state = state._add(block, rows.plan, rows.n_threads)
+        return state
+
+    def _add(self, block: Block, plan: Plan, n_threads: int) -> "Blockwise":
+        settings, before = self.settings, self.sums
+        z = block.numbers(plan.smooths[0])
+        sample = RowSample(Design.of(block, plan), z, block.weights)
+        for_slopes, for_curve = self._bandwidths(sample, n_threads)
+        smoother = KernelCurve(sample, for_slopes, 0, n_threads)
+        local = smoother.at_nodes()
+        logs = block.n_rows * np.log([for_slopes.common, for_curve])
+        own = _Sums(sample.gram, Partialled.of(smoother, local, True), logs)
+
+        scores = np.zeros(block.n_rows)
+        if settings.robust:
+            running = own if before is None else before.merge(own)
+            keys = running.partialled.keys
+            regression = Regression.of(running.gram, keys, keys[1:], len(z))
+            residuals = rekeyed(sample.rows - local.fitted, sample.keys, keys)
+            factor = smoother.density(local.mass) ** 2
+            scores, clusters = score_rows(
+                block.reordered(sample.order),
+                smoother.nodes.z,
+                keys,
+                residuals,
+                local.leverage,
+                factor,
+                running.partialled.slopes(regression),
+                settings.cov_type,
+            )
+            columns = np.vstack([np.ones(block.n_rows), factor * residuals])
+            meat = Meat(keys, (columns * scores) @ columns.T, float(scores @ local.leverage))
+            own = replace(own, meat=meat, clusters=clusters)
+        earlier = None if before is None else before.curve
+        own = replace(own, curve=lattice_block(sample, for_curve, scores, earlier, n_threads))
+        return replace(self, sums=merged(before, own))
+
+    def _bandwidths(self, sample: RowSample, n_threads: int) -> tuple[Bandwidth, Floats]:
+        rule, degree = self.settings.bandwidth, self.settings.degree
+        if isinstance(rule, Bandwidth):
+            return rule, rule.common
+        if self.sums is not None and sample.sites.shape[1] < LEAST_BLOCK / 4:
+            return Bandwidth(self.sums.bandwidths[0]), self.sums.bandwidths[1]
+        regression = Regression.of(sample.gram, sample.keys, sample.keys[1:], len(sample.sites))
+        for_slopes = Criteria(sample, regression, 0, n_threads).select(rule).bandwidth
+        if degree == 0 or rule == "plugin":
+            return for_slopes, for_slopes.common
+        return for_slopes, Criteria(sample, regression, 1, n_threads).select(rule).bandwidth.common
+
+    def merge(self, other: "Blockwise") -> "Blockwise":
+        return replace(self, sums=merged(self.sums, other.sums))
+
+    def solve(self, plan: Plan, tally: Tally, n_threads: int) -> Solution:
+        sums = self.sums
+        assert sums is not None
+        labels, h = plan.labels(plan.smooths[0]), sums.bandwidths[1]
+        regression = Regression.of(sums.gram, sums.partialled.keys, free_keys(plan, tally), len(h))
+        noise = None if sums.meat is None else sums.meat.matrix[0, 0] / sums.gram.mass
+        curve = LatticeCurve(sums.curve, sums.gram, h, self.settings.degree, labels, noise)
+        return Solution(
+            sums.gram, regression, sums.partialled, curve, h, None, sums.meat, sums.clusters
+        )

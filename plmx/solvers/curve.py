@@ -1,0 +1,194 @@
+"""The kernel regression m(z) of the response and of each linear column on z."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from plmx.arrays import Axes, Floats, Positions
+from plmx.design.matrix import Key
+from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
+from plmx.solvers.local_fit import LocalFit, local_sums, solve_local
+from plmx.summaries.grid import interpolate, levels_within
+from plmx.summaries.nodes import Nodes, Points
+from plmx.summaries.samples import CellSample, Sample
+
+# The curve is held constant past this many bandwidths from the nearest row.
+REACH = 2.0
+# Cell width over bandwidth when a curve is interpolated, by number of axes.
+_TABLE_WIDTH = {1: 0.125, 2: 0.5}
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """The response's bandwidth on each axis, and that of each linear term that has its own."""
+
+    common: Floats
+    by_term: Mapping[int, Floats] = field(default_factory=dict)
+
+    @property
+    def least(self) -> Floats:
+        return np.min([self.common, *self.by_term.values()], axis=0)
+
+    def others(self, keys: tuple[Key, ...]) -> Iterator[tuple[Positions, Floats]]:
+        for term, own in self.by_term.items():
+            yield np.flatnonzero([key[0] == term for key in keys]), own
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """m at some rows, one line a column, and what its standard error needs.
+
+    `sd` is for a unit of noise variance, and `noise` is the local noise variance, or NaN if the
+    fit kept none. `leverage` is that of a unit of weight.
+    """
+
+    fitted: Floats
+    leverage: Floats
+    density: Floats
+    sd: Floats
+    noise: Floats
+
+    def lines(self) -> Floats:
+        return np.vstack([self.fitted, self.leverage, self.density, self.sd, self.noise])
+
+    @classmethod
+    def from_lines(cls, lines: Floats) -> "Estimate":
+        return cls(lines[:-4], lines[-4], lines[-3], np.abs(lines[-2]), np.abs(lines[-1]))
+
+
+class Curve(ABC):
+    @abstractmethod
+    def combined(self, z: Axes, contrast: Floats) -> Floats:
+        """contrast' m(z), which is much cheaper than `estimate`."""
+
+    @abstractmethod
+    def estimate(self, z: Axes, derivative: int | None = None) -> Estimate: ...
+
+
+def local_noise(scores: Floats, mass: Floats, overall: float, row_weight: float) -> Floats:
+    """The local mean of w e^2. One row at the overall mean keeps a lone row from giving zero."""
+    return (np.maximum(scores, 0.0) + row_weight * overall) / (mass + row_weight)
+
+
+@dataclass(frozen=True)
+class KernelCurve(Curve):
+    """m(z) from a sample. `scores` are nodes of the same rows with the weights (w e)^2."""
+
+    sample: Sample
+    bandwidth: Bandwidth
+    degree: int
+    n_threads: int
+    rough: bool = False
+    scores: Nodes | None = None
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return self.sample.nodes(self.bandwidth.least, self.rough)
+
+    def at_nodes(self) -> LocalFit:
+        """The fit at the sample's own nodes, about the sample's shift."""
+        return self._fit(self.nodes, anchored=False)
+
+    def density(self, mass: Floats) -> Floats:
+        return mass / (self.sample.gram.mass * np.prod(self.bandwidth.common * (2 * np.pi) ** 0.5))
+
+    def combined(self, z: Axes, contrast: Floats) -> Floats:
+        def lines(points: Points) -> Floats:
+            return contrast[None] @ self._fit(points).fitted
+
+        return self._evaluate(lines, z)[0] + contrast @ self.sample.shift
+
+    def estimate(self, z: Axes, derivative: int | None = None) -> Estimate:
+        lines = self._evaluate(lambda points: self._estimate(points, derivative).lines(), z)
+        if derivative is None:
+            lines[: len(self.sample.keys)] += self.sample.shift[:, None]
+        return Estimate.from_lines(lines)
+
+    def at_points(self, points: Points) -> LocalFit:
+        """The fit at other points, about the sample's shift."""
+        return self._fit(points)
+
+    def _evaluate(self, lines: Callable[[Points], Floats], z: Axes) -> Floats:
+        least = self.bandwidth.least
+        if not isinstance(self.sample, CellSample):
+            return lines(Points(np.array(z), self.sample.point_floor(least), False))
+        ratio = _TABLE_WIDTH[len(z) if self.nodes.lattice else 1]
+        levels = levels_within(ratio * self.sample.scale(least))
+        floor = np.maximum(self.sample.cell_floor(least, levels), self.nodes.floor.min(1)[:, None])
+        return interpolate(lambda at: lines(Points(at, floor, True)), z, levels)
+
+    def _estimate(self, points: Points, derivative: int | None) -> Estimate:
+        local = self._fit(points, derivative, variance=True)
+        assert local.variance is not None
+        noise = np.full_like(local.mass, np.nan)
+        if self.scores is not None:
+            gram, common = self.sample.gram, self.bandwidth.common
+            scores = np.empty_like(noise)
+            for rows, part, _ in self._within_reach(points, common):
+                engine = lattice_sums if self.scores.lattice and part.lattice else gauss_sums
+                weight = [((0,) * len(common), 1)]
+                scores[rows] = engine(
+                    self.scores.z, self.scores.values[:1], part.z, common, weight, self.n_threads
+                )[0][0]
+            overall = self.scores.mass.sum() / gram.mass
+            noise = local_noise(scores, local.mass, overall, gram.mass / gram.n_rows)
+        return Estimate(
+            local.fitted, local.leverage, self.density(local.mass), np.sqrt(local.variance), noise
+        )
+
+    def _fit(
+        self,
+        points: Points,
+        derivative: int | None = None,
+        variance: bool = False,
+        anchored: bool = True,
+    ) -> LocalFit:
+        order = max(self.degree, derivative is not None)
+
+        def solve(values: Floats, at: Points, h: Floats, squares: bool) -> LocalFit:
+            sums = local_sums(self.nodes, values, at, h, order, squares, self.n_threads)
+            return solve_local(sums, at.floor, h, self.degree, derivative)
+
+        def smooth(values: Floats, h: Floats, squares: bool) -> LocalFit:
+            if not anchored:
+                return solve(values, points, h, squares)
+            lines = np.zeros((len(values) + 2, points.z.shape[1]))
+            for rows, part, beyond in self._within_reach(points, h):
+                local = solve(values, part, h, squares)
+                lines[:-3, rows] = local.fitted
+                lines[-3, rows], lines[-2, rows] = local.mass, local.leverage
+                if local.variance is not None:
+                    lines[-1, rows] = local.variance * (1 + beyond**2)
+            return LocalFit(lines[:-3], lines[-3], lines[-2], lines[-1] if squares else None)
+
+        values = self.nodes.values
+        local = smooth(values, self.bandwidth.common, variance)
+        for columns, own in self.bandwidth.others(self.sample.keys):
+            local.fitted[columns] = smooth(values[np.r_[0, 1 + columns]], own, False).fitted
+        return local
+
+    def _within_reach(
+        self, points: Points, h: Floats
+    ) -> Iterator[tuple[Positions | slice, Points, Floats | float]]:
+        """The points that lie near rows, then the others, moved to the edge of reach.
+
+        Each part comes with its positions, and with how many bandwidths it was moved.
+        """
+        support = self.nodes.support
+        tree = cKDTree((support / h[:, None]).T, balanced_tree=False)
+        distance, nearest = tree.query((points.z / h[:, None]).T)
+        far = np.flatnonzero(distance > REACH)
+        if not len(far):
+            yield slice(None), points, 0.0
+            return
+        floor = np.broadcast_to(points.floor, points.z.shape)
+        near = np.flatnonzero(distance <= REACH)
+        if len(near):
+            yield near, replace(points, z=points.z[:, near], floor=floor[:, near]), 0.0
+        anchor = support[:, nearest[far]]
+        z = anchor + (points.z[:, far] - anchor) * (REACH / distance[far])
+        yield far, Points(z, floor[:, far], False), distance[far] - REACH

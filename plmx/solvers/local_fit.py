@@ -1,0 +1,127 @@
+"""Local constant and local linear fits, from kernel sums.
+
+Each estimate is sum_j K(D_j) (a_0 + a'D_j) w_j v_j for some coefficients (a_0, a), which depend
+on the weights alone. So one small solve at each point serves every column of v.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
+from plmx.summaries.nodes import Nodes, Points
+
+
+@dataclass(frozen=True, slots=True)
+class LocalSums:
+    """Kernel sums at some points, listed in the order of `powers_of_distance`.
+
+    `moments` are sums of K D^a w, `totals` of K D^a w v, and `squares` of K^2 D^a w.
+    """
+
+    moments: list[Floats]
+    totals: list[Floats]
+    squares: list[Floats]
+
+
+@dataclass(frozen=True, slots=True)
+class LocalFit:
+    """`leverage` is that of a unit of weight, and `variance` is for a unit of noise variance."""
+
+    fitted: Floats
+    mass: Floats
+    leverage: Floats
+    variance: Floats | None
+
+
+@cache
+def powers_of_distance(n_axes: int, order: int) -> tuple[tuple[int, ...], ...]:
+    """The exponents of 1, then of each D_a, then of each D_a D_b with a <= b."""
+    return tuple(
+        tuple(axes.count(axis) for axis in range(n_axes))
+        for size in range(order + 1)
+        for axes in combinations_with_replacement(range(n_axes), size)
+    )
+
+
+def local_sums(
+    nodes: Nodes,
+    values: Floats,
+    points: Points,
+    bandwidth: Floats,
+    order: int,
+    squares: bool,
+    n_threads: int,
+) -> LocalSums:
+    """The sums for a local polynomial of order 0 or 1. `values` is [w, w v] at the nodes."""
+    engine = lattice_sums if nodes.lattice and points.lattice else gauss_sums
+    powers = powers_of_distance(len(bandwidth), 2 * order)
+    n_full = 1 + order * len(bandwidth)
+    monomials = [(own, len(values) if m < n_full else 1) for m, own in enumerate(powers)]
+    sums = engine(nodes.z, values, points.z, bandwidth, monomials, n_threads)
+    squared = []
+    if squares:
+        # K^2 is the kernel at h / sqrt(2), where D is sqrt(2) times larger.
+        narrow = bandwidth * 0.5**0.5
+        found = engine(nodes.z, values[:1], points.z, narrow, [(a, 1) for a in powers], n_threads)
+        squared = [own[0] * 0.5 ** (sum(a) / 2) for a, own in zip(powers, found, strict=True)]
+    return LocalSums([own[0] for own in sums], [own[1:] for own in sums[:n_full]], squared)
+
+
+def solve_local(
+    sums: LocalSums, floor: Floats, bandwidth: Floats, degree: int, derivative: int | None = None
+) -> LocalFit:
+    """The fit, or its slope along the axis `derivative`.
+
+    The slope is the local line's for degree 1 and the fitted curve's for degree 0, as in np.
+    """
+    n_axes = len(bandwidth)
+    inverse = 1 / sums.moments[0]
+    weights = [inverse]
+    if degree or derivative is not None:
+        mean = [own * inverse for own in sums.moments[1 : 1 + n_axes]]
+        if derivative is None:
+            tilt = [-own for own in mean]
+        else:
+            tilt = [np.full_like(inverse, (a == derivative) / bandwidth[a]) for a in range(n_axes)]
+        if degree:
+            pairs = combinations_with_replacement(range(n_axes), 2)
+            covariance = {
+                (a, b): own * inverse - mean[a] * mean[b]
+                for (a, b), own in zip(pairs, sums.moments[1 + n_axes :], strict=True)
+            }
+            _solve_floored(covariance, floor / bandwidth[:, None] ** 2, tilt)
+        level = float(derivative is None) - sum(a * b for a, b in zip(mean, tilt, strict=True))
+        weights = [own * inverse for own in (level, *tilt)]
+
+    fitted = weights[0] * sums.totals[0]
+    for weight, total in zip(weights[1:], sums.totals[1:], strict=False):
+        fitted += weight * total
+    variance = None
+    if sums.squares:
+        # With the constant as axis 0, pairs of axes come in the order of the sums.
+        pairs = combinations_with_replacement(range(len(weights)), 2)
+        variance = np.zeros_like(inverse)
+        for (a, b), own in zip(pairs, sums.squares, strict=False):
+            variance += (1 + (a != b)) * weights[a] * weights[b] * own
+        np.maximum(variance, 0.0, out=variance)
+    return LocalFit(fitted, sums.moments[0], weights[0], variance)
+
+
+def _solve_floored(upper: dict[tuple[int, int], Floats], floor: Floats, x: list[Floats]) -> None:
+    """Gaussian elimination at every point at once, with no pivot under its floor. In place."""
+    size = len(x)
+    for a in range(size):
+        upper[a, a] = np.maximum(upper[a, a], floor[a])
+        for b in range(a + 1, size):
+            ratio = upper[a, b] / upper[a, a]
+            x[b] = x[b] - ratio * x[a]
+            for c in range(b, size):
+                upper[b, c] = upper[b, c] - ratio * upper[a, c]
+    for a in reversed(range(size)):
+        for b in range(a + 1, size):
+            x[a] = x[a] - upper[a, b] * x[b]
+        x[a] = x[a] / upper[a, a]

@@ -1,0 +1,210 @@
+"""The methods that smooth all rows with one bandwidth: from cell moments, or from the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block, concatenate
+from plmx.design.matrix import Design, rekeyed
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+from plmx.errors import ResolutionError
+from plmx.passes.local import CHUNK_ROWS, Pass, dense_chunk_rows, merged
+from plmx.solvers.bandwidth import Criteria, Selection
+from plmx.solvers.curve import Bandwidth, KernelCurve
+from plmx.solvers.kernel_plm import Settings, Solution
+from plmx.solvers.robinson import Partialled, Regression, check_digits, free_keys
+from plmx.solvers.scores import ClusterScores, Meat, score_rows, squared_scores
+from plmx.summaries.grid import widths
+from plmx.summaries.kernel_moments import KernelMoments
+from plmx.summaries.samples import CellSample, RowSample, Sample
+
+
+class _Fit:
+    """The fit to a sample at one bandwidth."""
+
+    def __init__(self, criteria: Criteria, bandwidth: Bandwidth, settings: Settings) -> None:
+        self._criteria, self._settings = criteria, settings
+        self.curve = KernelCurve(criteria.sample, bandwidth, settings.degree, criteria.n_threads)
+        self.partialled = Partialled.of(
+            self.curve, self.curve.at_nodes(), settings.density_weighted
+        )
+        self.slopes = self.partialled.slopes(criteria.regression)
+
+    @property
+    def needs_columns(self) -> bool:
+        """Whether a score needs each column's residual, and not just the row's."""
+        return self._settings.cov_type not in ("hc0", "hc1")
+
+    def score(
+        self, block: Block, design: Design, z: list[Floats]
+    ) -> tuple[Floats, ClusterScores | None]:
+        keys, contrast = self.partialled.keys, self.slopes.contrast
+        if not self.needs_columns:
+            errors = design.times(contrast, keys) - self.curve.combined(z, contrast)
+            return squared_scores(block, errors), None
+        local = self.curve.estimate(z)
+        return score_rows(
+            block,
+            np.array(z),
+            keys,
+            design.expanded(keys) - local.fitted,
+            local.leverage,
+            local.density**2 if self._settings.density_weighted else 1.0,
+            self.slopes,
+            self._settings.cov_type,
+        )
+
+    def solution(self, scores: Sample | None, clusters: ClusterScores | None) -> Solution:
+        """`scores` is the same rows with the weights (w e)^2.
+
+        Only e comes from the fit that scored a row. v - m(z) is taken from this one, so a stream
+        in any order gives the right sandwich.
+        """
+        curve, meat = self.curve, None
+        sample = curve.sample
+        if scores is not None:
+            nodes = scores.nodes(curve.bandwidth.least)
+            local = curve.at_points(nodes)
+            fitted = rekeyed(local.fitted + sample.shift[:, None], sample.keys, scores.keys)
+            fitted -= scores.shift[:, None]
+            weighted = self._settings.density_weighted
+            factor = curve.density(local.mass) ** 2 if weighted else np.ones(len(local.mass))
+            cross = (nodes.values[1:] - nodes.mass * fitted) @ factor
+            inner = nodes.residual_gram(fitted, factor**2 if weighted else None)
+            matrix = np.block([[scores.gram.mass, cross], [cross[:, None], inner]])
+            meat = Meat(scores.keys, matrix, float(nodes.mass @ local.leverage))
+            curve = replace(curve, scores=nodes)
+        return Solution(
+            sample.gram,
+            self._criteria.regression,
+            self.partialled,
+            curve,
+            curve.bandwidth.common,
+            self._criteria,
+            meat,
+            clusters,
+        )
+
+
+def _criteria(sample: Sample, plan: Plan, tally: Tally, degree: int, n_threads: int) -> Criteria:
+    regression = Regression.of(sample.gram, sample.keys, free_keys(plan, tally), len(sample.sites))
+    return Criteria(sample, regression, degree, n_threads)
+
+
+@dataclass(frozen=True, slots=True)
+class _Scores:
+    moments: KernelMoments
+    clusters: ClusterScores | None
+
+    def merge(self, other: "_Scores") -> "_Scores":
+        return _Scores(self.moments.merge(other.moments), merged(self.clusters, other.clusters))
+
+
+@dataclass(frozen=True, slots=True)
+class Pooled:
+    """Cell moments that hold no bandwidth.
+
+    For robust errors, rows are absorbed, the model is refitted, and the same rows are scored.
+    When all rows come at once, that is an exact second pass. `pilot` is the bandwidth used.
+    """
+
+    settings: Settings
+    cap: int
+    moments: KernelMoments | None = None
+    scores: _Scores | None = None
+    pilot: Selection | None = None
+
+    @property
+    def products(self) -> bool:
+        """Whether each cell must keep the cross-product of its rows."""
+        return self.settings.density_weighted or self.settings.bandwidth == "cv"
+
+    def absorb(self, rows: Pass) -> "Pooled":
+        plan, settings = rows.plan, self.settings
+
+        def summarise(block: Block) -> KernelMoments:
+            z = block.numbers(plan.smooths[0])
+            design = Design.of(block, plan)
+            return KernelMoments.of(design, z, block.weights, self.cap, self.products)
+
+        added = rows.reduce(summarise)
+        if added is None:
+            return self
+        moments = added if self.moments is None else self.moments.merge(added)
+        if not settings.robust:
+            return replace(self, moments=moments)
+
+        sample = CellSample(moments)
+        criteria = _criteria(sample, plan, rows.tally, settings.degree, rows.n_threads)
+        pilot = self.pilot
+        if pilot is None or sample.gram.n_rows >= 2 * pilot.n_rows:
+            pilot = criteria.select(settings.bandwidth)
+        bandwidth = pilot.bandwidth
+        if (bandwidth.least < sample.finest).any():
+            bandwidth = Bandwidth(np.maximum(bandwidth.common, sample.finest))
+        fit = _Fit(criteria, bandwidth, settings)
+
+        def score(block: Block) -> _Scores:
+            design, z = Design.of(block, plan), block.numbers(plan.smooths[0])
+            weights, clusters = fit.score(block, design, z)
+            own = KernelMoments.of(design, z, weights, self.cap, settings.density_weighted)
+            return _Scores(own, clusters)
+
+        most_rows = dense_chunk_rows(len(sample.keys)) if fit.needs_columns else CHUNK_ROWS
+        scores = merged(self.scores, rows.reduce(score, most_rows))
+        return replace(self, moments=moments, scores=scores, pilot=pilot)
+
+    def merge(self, other: "Pooled") -> "Pooled":
+        moments, scores = merged(self.moments, other.moments), merged(self.scores, other.scores)
+        return Pooled(self.settings, max(self.cap, other.cap), moments, scores)
+
+    def solve(self, plan: Plan, tally: Tally, n_threads: int) -> Solution:
+        assert self.moments is not None
+        sample = CellSample(self.moments)
+        criteria = _criteria(sample, plan, tally, self.settings.degree, n_threads)
+        selection = self.pilot
+        if selection is None or selection.n_rows != tally.n_obs:
+            selection = criteria.select(self.settings.bandwidth)
+        if selection.unresolved.any():
+            axis = int(selection.unresolved.argmax())
+            label = plan.labels(plan.smooths[0])[axis]
+            raise ResolutionError(
+                f"The {self.cap:,} cells that summarise {label!r} are "
+                f"{widths(self.moments.cells.levels)[axis]:.3g} wide, which is too coarse for the "
+                f"bandwidth that this fit needs. If {label!r} has long tails, smooth "
+                f"asinh({label}) or log({label}). Otherwise fit again with "
+                f"max_cells={8 * self.cap}."
+            )
+        fit = _Fit(criteria, selection.bandwidth, self.settings)
+        check_digits(sample, fit.slopes, free_keys(plan, tally), plan)
+        if self.scores is None:
+            return fit.solution(None, None)
+        return fit.solution(CellSample(self.scores.moments), self.scores.clusters)
+
+
+@dataclass(frozen=True, slots=True)
+class Exact:
+    """Every row, kept for the offline estimator, whose time grows with their square."""
+
+    settings: Settings
+    blocks: tuple[Block, ...] = ()
+
+    def absorb(self, rows: Pass) -> "Exact":
+        return Exact(self.settings, (*self.blocks, *rows.map(Block.detached)))
+
+    def merge(self, other: "Exact") -> "Exact":
+        return Exact(self.settings, self.blocks + other.blocks)
+
+    def solve(self, plan: Plan, tally: Tally, n_threads: int) -> Solution:
+        block = concatenate(self.blocks, plan)
+        design, z = Design.of(block, plan), block.numbers(plan.smooths[0])
+        sample = RowSample(design, z, block.weights)
+        criteria = _criteria(sample, plan, tally, self.settings.degree, n_threads)
+        fit = _Fit(criteria, criteria.select(self.settings.bandwidth).bandwidth, self.settings)
+        check_digits(sample, fit.slopes, free_keys(plan, tally), plan)
+        if not self.settings.robust:
+            return fit.solution(None, None)
+        weights, clusters = fit.score(block, design, z)
+        return fit.solution(RowSample(design, z, weights), clusters)

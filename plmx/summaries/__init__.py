@@ -1,0 +1,1 @@
+"""Small, immutable summaries of rows that merge."""

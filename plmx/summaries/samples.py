@@ -1,0 +1,181 @@
+"""The rows of a kernel regression, either kept whole or summarised, behind one interface."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from plmx.arrays import Axes, Floats, Mask, Positions
+from plmx.design.matrix import Design, Key, rekeyed
+from plmx.summaries.cells import Cells, gathered
+from plmx.summaries.gram import Gram
+from plmx.summaries.grid import (
+    FINEST,
+    chebyshev_nodes,
+    cubic_from_nodes,
+    levels_within,
+    occupied_cells,
+    widths,
+)
+from plmx.summaries.kernel_moments import KernelMoments
+from plmx.summaries.nodes import CellNodes, Nodes, RowNodes
+
+# Cells up to this many bandwidths wide still give the kernel estimator to a small fraction of a
+# standard error.
+WIDEST_CELL = 2.0
+# Cell width over bandwidth, by number of axes: while searching for a bandwidth, and for the fit.
+_ROUGH_WIDTH = {1: 0.5, 2: 1.25}
+_FINE_WIDTH = {1: 0.25, 2: 0.6}
+# Past this many scattered nodes in two variables, a full lattice is faster.
+_ROUGH_SCATTER, _FINE_SCATTER = 1_500, 20_000
+
+
+class Sample(ABC):
+    """Rows of z and v = [response, linear columns], with v taken about `shift`.
+
+    `keys` names the columns of v. `sites` are the distinct values of z, or the centroids of the
+    finest cells, and `site_values` holds sum w [1, v] at each. `finest` is the least bandwidth
+    that can be had on each axis, and is zero where values are kept exactly.
+    """
+
+    keys: tuple[Key, ...]
+    shift: Floats
+    gram: Gram
+    sites: Floats
+    site_values: Floats
+    finest: Floats
+
+    @abstractmethod
+    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
+        """Nodes that resolve a bandwidth. `rough` ones are good enough to compare bandwidths."""
+
+    @cached_property
+    def orders(self) -> Positions:
+        """The order of the sites along each axis."""
+        return np.argsort(self.sites, axis=1)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """The interquartile range of each axis, or its range if that is zero, or else 1."""
+        spreads = []
+        for z, order in zip(self.sites, self.orders, strict=True):
+            below = np.cumsum(self.site_values[0, order])
+            # Just off the quartiles, where equal weights would leave the choice to rounding.
+            low, high = order[np.searchsorted(below, below[-1] * np.array([0.24999871, 0.7499987]))]
+            spreads.append(z[high] - z[low] or z[order[-1]] - z[order[0]] or 1.0)
+        return np.array(spreads)
+
+    def scale(self, bandwidth: Floats) -> Floats:
+        """The distance over which a local fit changes: the bandwidth, unless that spans the data."""
+        return np.minimum(bandwidth, self.spread)
+
+    def point_floor(self, bandwidth: Floats) -> Floats:
+        return 1e-4 * self.scale(bandwidth)[:, None] ** 2
+
+    def cell_floor(self, bandwidth: Floats, levels: Positions) -> Floats:
+        """A floor that keeps a local line smooth across a cell, even beside an isolated row."""
+        least = np.minimum(widths(levels) ** 2 / 8, bandwidth**2 / 4)[:, None]
+        return np.maximum(least, self.point_floor(bandwidth))
+
+
+class RowSample(Sample):
+    """Every row, for exact sums in any number of variables. `rows` is v, taken in `order`."""
+
+    def __init__(self, design: Design, z: Axes, weights: Floats | None) -> None:
+        self.gram = Gram.of(design.with_axes(z), weights)
+        self.keys = design.keys[1:]
+        self.shift = rekeyed(self.gram.shift, self.gram.keys, self.keys)
+        self.finest = np.zeros(len(z))
+        self.order = order = np.lexsort(z[::-1])
+        self._z = np.array([axis[order] for axis in z])
+        self.rows = design.expanded(self.keys).take(order, axis=1) - self.shift[:, None]
+        mass = np.ones(len(order)) if weights is None else weights[order]
+        self._values = np.vstack([mass, self.rows * mass])
+        starts = np.flatnonzero(np.r_[True, np.diff(self._z).any(axis=0)])
+        self.sites = self._z[:, starts]
+        self.site_values = np.add.reduceat(self._values, starts, axis=1)
+
+    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
+        floor = self.point_floor(bandwidth)
+        return RowNodes(self._z, floor, False, self._values, self.sites, self.rows)
+
+
+class CellSample(Sample):
+    """Cell moments in one or two variables."""
+
+    def __init__(self, summary: KernelMoments) -> None:
+        self.gram = summary.gram
+        self.keys = summary.keys[1:]
+        self.shift = rekeyed(self.gram.shift, self.gram.keys, self.keys)
+        self._products = rekeyed(self.gram.matrix, self.gram.keys, self.keys, n_axes=2)
+        self._cells = cells = summary.cells
+        self._made: dict[tuple[object, ...], tuple[Floats, Floats, Mask, Floats, bool]] = {}
+        width = widths(cells.levels)
+        self.finest = np.where(cells.levels == FINEST, 0.0, width / WIDEST_CELL)
+        self.sites, variance = _centroids(cells)
+        self._totals = np.ascontiguousarray(cells.moments[:, :, 0].T)
+        self.site_values = self._totals[: 1 + len(self.keys)]
+        self._is_point = (variance < 1e-9).all(axis=0)
+
+    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
+        ratio = (_ROUGH_WIDTH if rough else _FINE_WIDTH)[len(bandwidth)]
+        levels = np.maximum(levels_within(ratio * self.scale(bandwidth)), self._cells.levels)
+        key = (*levels, rough)
+        if key not in self._made:
+            if len(self._made) > 3:
+                del self._made[next(iter(self._made))]
+            self._made[key] = self._make(levels, _ROUGH_SCATTER if rough else _FINE_SCATTER)
+        z, features, is_point, support, lattice = self._made[key]
+
+        # Beside Chebyshev nodes, a point's floor must cover their error in the local variance.
+        error = (widths(levels) ** 2 / (8 * bandwidth))[:, None] ** 2
+        point_floor = np.maximum(self.point_floor(bandwidth), 0.0 if is_point.all() else error)
+        floor = np.where(is_point, point_floor, self.cell_floor(bandwidth, levels))
+        row_weight: Floats | float = self.gram.mass / self.gram.n_rows
+        if self.gram.n_rows == self.sites.shape[1]:
+            row_weight = np.where(is_point, features[0], row_weight)
+        cut = 1 + len(self.keys)
+        return CellNodes(
+            z,
+            floor,
+            lattice,
+            features[:cut],
+            support,
+            self._products,
+            features[cut:],
+            row_weight,
+            is_point,
+        )
+
+    def _make(
+        self, levels: Positions, most_scattered: int
+    ) -> tuple[Floats, Floats, Mask, Floats, bool]:
+        """Give each wide cell Chebyshev nodes, or its own points if it has no more of those."""
+        n_axes = len(levels)
+        per_cell = 4**n_axes
+        parent, corners = occupied_cells(self._cells.corners, levels)
+        wide = gathered([self._cells], parent, levels, corners)
+        needed = np.bincount(parent, np.where(self._is_point, 1, per_cell + 1))
+        lattice = n_axes == 2 and bool(np.minimum(needed, per_cell).sum() > most_scattered)
+        crowded = (needed > per_cell) | lattice
+        wide = Cells(levels, corners[:, crowded], wide.moments[crowded])
+        points = np.flatnonzero(~crowded[parent])
+
+        z = np.concatenate([chebyshev_nodes(wide.corners, levels), self.sites[:, points]], axis=1)
+        by_feature = wide.moments.swapaxes(0, 1).reshape(-1, per_cell) @ cubic_from_nodes(n_axes)
+        features = np.concatenate(
+            [by_feature.reshape(len(self._totals), -1), self._totals[:, points]], axis=1
+        )
+        order = np.argsort(z[0], kind="stable")
+        is_point = order >= len(order) - len(points)
+        support = np.concatenate([_centroids(wide)[0], self.sites[:, points]], axis=1)
+        return z.take(order, axis=1), features.take(order, axis=1), is_point, support, lattice
+
+
+def _centroids(cells: Cells) -> tuple[Floats, Floats]:
+    """The mean of z and the variance of u in each cell."""
+    strides = np.array([4, 1][-len(cells.levels) :])
+    weight = cells.moments[:, 0].T
+    mean = weight[strides] / weight[0]
+    z = cells.corners + (mean + 1) * widths(cells.levels - 1)[:, None]
+    return z, weight[2 * strides] / weight[0] - mean**2
