@@ -7,7 +7,9 @@ array of moments holds u^a for a = 0..3, or u0^a u1^b at position 4a + b.
 from libc.math cimport floor
 from libc.stdint cimport int32_t
 
-from common cimport PITCH, TILE, Column, dispatched, inlined, load
+from common cimport (
+    PITCH, TILE, Column, dispatched, inlined, load, load_quad, plus_times, prefetch, store_quad
+)
 
 include "buffers.pxi"
 
@@ -71,14 +73,9 @@ cdef inline inlined cubic(double weight, double u, double* out) noexcept nogil:
 cdef inline inlined add_scaled(
     double* out, double factor, const double* powers, Py_ssize_t n_powers
 ) noexcept nogil:
-    # All loads come before all stores, so four terms become one vector operation.
-    cdef double[4] total
-    cdef Py_ssize_t a, b
+    cdef Py_ssize_t a
     for a in range(0, n_powers, 4):
-        for b in range(4):
-            total[b] = out[a + b] + factor * powers[a + b]
-        for b in range(4):
-            out[a + b] = total[b]
+        store_quad(out + a, plus_times(load_quad(out + a), factor, load_quad(powers + a)))
 
 
 cdef inline inlined add_rows(
@@ -110,6 +107,10 @@ cdef inline inlined add_rows(
                 for i in range(count):
                     tiles[(n_dense + j) * PITCH + i] = rows.value[j * grid.n_rows + start + i]
         for i in range(count):
+            # The cells outgrow the L2 cache, and rows reach them in no order.
+            moments = out + grid.cell[min(start + i + 12, grid.n_rows - 1)] * n_features * n_powers
+            for j in range(0, n_dense * n_powers, 8):
+                prefetch(moments + j)
             moments = out + grid.cell[start + i] * n_features * n_powers
             own = &powers[n_powers * i]
             for j in range(n_dense):

@@ -4,7 +4,12 @@ from libc.stdint cimport uint64_t
 cdef extern from "dispatch.h" nogil:
     ctypedef void dispatched
     ctypedef void inlined
-    ctypedef double inlined_double
+    ctypedef struct quad:
+        pass
+    quad load_quad(const double* address)
+    void store_quad(double* address, quad value)
+    quad plus_times(quad total, double factor, quad terms)
+    void prefetch(const void* address)
     uint64_t bits_of(double value)
     double from_bits(uint64_t bits)
 

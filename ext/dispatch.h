@@ -1,4 +1,4 @@
-/* Run-time CPU dispatch, and the bit casts that Cython cannot spell. */
+/* Run-time CPU dispatch, a vector type, and the bit casts that Cython cannot spell. */
 #ifndef PLMX_DISPATCH_H
 #define PLMX_DISPATCH_H
 
@@ -21,14 +21,24 @@
 #  define dispatched void
 #endif
 
-/* A helper gets its caller's instruction set only if it is inlined. */
+/* A helper gets its caller's instruction set only if it is `inlined`. A `quad` is four doubles,
+   for the short loops that compilers vectorise the wrong way round. */
 #if defined(__GNUC__)
 #  define inlined __attribute__((always_inline)) void
-#  define inlined_double __attribute__((always_inline)) double
+#  define prefetch(address) __builtin_prefetch(address, 1)
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+#  define plus_times(total, factor, terms) ((total) + (factor) * (terms))
 #else
 #  define inlined void
-#  define inlined_double double
+#  define prefetch(address) ((void) 0)
+typedef struct { double at[4]; } quad;
+static inline quad plus_times(quad total, double factor, quad terms) {
+    for (int i = 0; i < 4; i++) total.at[i] += factor * terms.at[i];
+    return total;
+}
 #endif
+#define load_quad(address) (*(const quad*) (address))
+#define store_quad(address, value) (*(quad*) (address) = (value))
 
 static inline uint64_t bits_of(double value) {
     uint64_t bits;

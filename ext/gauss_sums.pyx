@@ -3,9 +3,16 @@
 from libc.math cimport floor
 from libc.stdint cimport int32_t, uint64_t
 
-from common cimport PITCH, TILE, dispatched, from_bits, inlined, inlined_double
+from common cimport dispatched, from_bits, inlined, load_quad, plus_times, quad, store_quad
 
 include "buffers.pxi"
+
+
+cdef enum:
+    # Targets that are summed together, and sources that are taken at a time.
+    LANES = 16
+    QUADS = 4
+    SOURCES = 64
 
 
 cdef struct Problem:
@@ -21,9 +28,10 @@ cdef struct Problem:
     Py_ssize_t n_monomials
     double radius
     double* out
+    Py_ssize_t n_lines
 
 
-cdef inline inlined_double gaussian(double squared) noexcept nogil:
+cdef inline double gaussian(double squared) noexcept nogil:
     """exp(-squared / 2) to about 1e-15, for squared up to 1400, in a form that vectorises."""
     cdef double exponent = squared * -0.7213475204444817
     cdef double whole = floor(exponent + 0.5)
@@ -51,87 +59,122 @@ cdef inline inlined add_products(
     Py_ssize_t pitch,
     Py_ssize_t count,
     Py_ssize_t width,
-    double* out,
-    Py_ssize_t out_pitch,
+    double* sums,
 ) noexcept nogil:
-    # Four columns at a time: one sum alone would wait on its own additions.
-    cdef double[4] total
-    cdef Py_ssize_t c = 0, i, k
-    while c + 4 <= width:
-        for k in range(4):
-            total[k] = 0.0
-        for i in range(count):
-            for k in range(4):
-                total[k] += kernel[i] * values[(c + k) * pitch + i]
-        for k in range(4):
-            out[(c + k) * out_pitch] += total[k]
-        c += 4
-    while c < width:
-        total[0] = 0.0
-        for i in range(count):
-            total[0] += kernel[i] * values[c * pitch + i]
-        out[c * out_pitch] += total[0]
-        c += 1
+    """sums[c, lane] += sum_j values[c, j] kernel[j, lane], for a `width` that is a constant."""
+    cdef quad[3 * QUADS] total
+    cdef Py_ssize_t c, j, k
+    cdef double value
+    for k in range(width * QUADS):
+        total[k] = load_quad(sums + 4 * k)
+    for j in range(count):
+        for c in range(width):
+            value = values[c * pitch + j]
+            for k in range(QUADS):
+                total[c * QUADS + k] = plus_times(
+                    total[c * QUADS + k], value, load_quad(kernel + j * LANES + 4 * k)
+                )
+    for k in range(width * QUADS):
+        store_quad(sums + 4 * k, total[k])
+
+
+cdef inline inlined add_tile(
+    Problem p,
+    const double* centres,
+    Py_ssize_t start,
+    Py_ssize_t count,
+    double* tiles,
+    double* sums,
+) noexcept nogil:
+    """Add some sources to the sums of a group of targets, whose negatives are `centres`."""
+    cdef double* kernel = tiles
+    cdef double* product = tiles + SOURCES * LANES
+    cdef double* distances = tiles + 2 * SOURCES * LANES
+    cdef double* distance
+    cdef const double* current
+    cdef const double* values
+    cdef double[4] ones = [1.0, 1.0, 1.0, 1.0]
+    cdef double limit = p.radius * p.radius, scale, z, weight
+    cdef Py_ssize_t size = count * LANES, a, i, j, k, m, c, _repeat
+    for a in range(p.n_axes):
+        distance, scale = distances + a * SOURCES * LANES, p.inverse_bandwidth[a]
+        for j in range(count):
+            z = p.sources[a * p.n_sources + start + j]
+            for k in range(0, LANES, 4):
+                store_quad(
+                    distance + j * LANES + k,
+                    plus_times(load_quad(centres + a * LANES + k), z, load_quad(ones)),
+                )
+        for i in range(size):
+            distance[i] = min(max(distance[i] * scale, -p.radius), p.radius)
+            kernel[i] = distance[i] * distance[i] + (kernel[i] if a else 0.0)
+    for i in range(size):
+        weight = gaussian(min(kernel[i], limit))
+        kernel[i] = weight if kernel[i] < limit else 0.0
+    for m in range(p.n_monomials):
+        current = kernel
+        for a in range(p.n_axes):
+            distance = distances + a * SOURCES * LANES
+            for _repeat in range(p.powers[m * p.n_axes + a]):
+                if current == kernel:
+                    for i in range(size):
+                        product[i] = kernel[i] * distance[i]
+                else:
+                    for i in range(size):
+                        product[i] *= distance[i]
+                current = product
+        c = 0
+        while c < p.widths[m]:
+            values = p.values + c * p.n_sources + start
+            if c + 3 <= p.widths[m]:
+                add_products(current, values, p.n_sources, count, 3, sums + c * LANES)
+                c += 3
+            elif c + 2 <= p.widths[m]:
+                add_products(current, values, p.n_sources, count, 2, sums + c * LANES)
+                c += 2
+            else:
+                add_products(current, values, p.n_sources, count, 1, sums + c * LANES)
+                c += 1
+        sums += c * LANES
 
 
 cdef dispatched sum_targets(
-    Problem p, Py_ssize_t first, Py_ssize_t last, double* tiles
+    Problem p, Py_ssize_t first, Py_ssize_t last, double* tiles, double* sums
 ) noexcept nogil:
-    cdef double* kernel = tiles
-    cdef double* product = tiles + PITCH
-    cdef double* distances = tiles + 2 * PITCH
-    cdef double* distance
-    cdef const double* z
-    cdef const double* current
-    cdef double reach = p.radius / p.inverse_bandwidth[0], limit = p.radius * p.radius
-    cdef double centre, scale, gap, weight
-    cdef Py_ssize_t target, start, stop, count, a, i, m, _repeat, line
-    for target in range(first, last):
-        start = first_at_least(p.sources, p.n_sources, p.targets[target] - reach)
-        stop = first_at_least(p.sources, p.n_sources, p.targets[target] + reach)
-        while stop < p.n_sources and p.sources[stop] == p.targets[target]:
+    # Neighbouring targets share a window, so each takes one lane of a vector and no sum has to
+    # be gathered across lanes.
+    cdef double* centres = tiles + (2 + p.n_axes) * SOURCES * LANES
+    cdef double reach = p.radius / p.inverse_bandwidth[0], low, high
+    cdef Py_ssize_t size, start, stop, a, lane, line
+    while first < last:
+        low = high = p.targets[first]
+        size = 1
+        while size < LANES and first + size < last:
+            if not low <= p.targets[first + size] <= low + 16 * reach:
+                break
+            high = max(high, p.targets[first + size])
+            size += 1
+        start = first_at_least(p.sources, p.n_sources, low - reach)
+        stop = first_at_least(p.sources, p.n_sources, high + reach)
+        while stop < p.n_sources and p.sources[stop] == high:
             stop += 1  # The reach can be lost to rounding beside a huge z.
-        # Whole vectors only. The added sources lie past the radius and get no weight.
-        count = (stop - start + 7) // 8 * 8
-        stop = min(start + count, p.n_sources)
-        start = max(stop - count, 0)
+        for a in range(p.n_axes):
+            for lane in range(LANES):
+                centres[a * LANES + lane] = -p.targets[
+                    a * p.n_targets + first + min(lane, size - 1)
+                ]
+        for lane in range(p.n_lines * LANES):
+            sums[lane] = 0.0
         while start < stop:
-            count = min(<Py_ssize_t> TILE, stop - start)
-            for i in range(count):
-                kernel[i] = 0.0
-            for a in range(p.n_axes):
-                z = p.sources + a * p.n_sources + start
-                centre, scale = p.targets[a * p.n_targets + target], p.inverse_bandwidth[a]
-                distance = distances + a * PITCH
-                for i in range(count):
-                    gap = min(max((z[i] - centre) * scale, -1e3), 1e3)
-                    distance[i] = gap
-                    kernel[i] += gap * gap
-            for i in range(count):
-                weight = gaussian(min(kernel[i], limit))
-                kernel[i] = weight if kernel[i] < limit else 0.0
-            line = 0
-            for m in range(p.n_monomials):
-                current = kernel
-                for a in range(p.n_axes):
-                    distance = distances + a * PITCH
-                    for _repeat in range(p.powers[m * p.n_axes + a]):
-                        if current == kernel:
-                            for i in range(count):
-                                product[i] = kernel[i] * distance[i]
-                        else:
-                            for i in range(count):
-                                product[i] *= distance[i]
-                        current = product
-                add_products(
-                    current, p.values + start, p.n_sources, count, p.widths[m],
-                    p.out + line * p.n_targets + target, p.n_targets,
-                )
-                line += p.widths[m]
-            start += count
+            add_tile(p, centres, start, min(<Py_ssize_t> SOURCES, stop - start), tiles, sums)
+            start += SOURCES
+        for line in range(p.n_lines):
+            for lane in range(size):
+                p.out[line * p.n_targets + first + lane] = sums[line * LANES + lane]
+        first += size
 
 
-def add_gauss_sums(
+def write_gauss_sums(
     const double[:, ::1] sources,
     const double[:, ::1] values,
     const double[:, ::1] targets,
@@ -143,16 +186,18 @@ def add_gauss_sums(
     Py_ssize_t last,
     double[:, ::1] out,
 ):
-    """For targets first..last, add sum_j exp(-|D|^2 / 2) D^powers[m] values[c, j] to `out`.
+    """For targets first..last, write sum_j exp(-|D|^2 / 2) D^powers[m] values[c, j] to `out`.
 
     D = (sources[:, j] - target) / bandwidth, and sources with |D| >= radius are left out.
-    `sources` is sorted by its first line. `out` has widths[m] lines, c = 0, 1, ..., for each m.
+    `sources` is sorted by its first line, and sorted targets are faster. `out` has widths[m]
+    lines, c = 0, 1, ..., for each m.
     """
-    cdef Scratch tiles = Scratch((2 + sources.shape[0]) * PITCH)
+    cdef Scratch tiles = Scratch((2 + sources.shape[0]) * (SOURCES + 1) * LANES)
+    cdef Scratch sums = Scratch(out.shape[0] * LANES)
     cdef Problem problem = Problem(
         &sources[0, 0], &values[0, 0], sources.shape[1], &targets[0, 0], targets.shape[1],
         &inverse_bandwidth[0], sources.shape[0], &powers[0, 0], &widths[0], widths.shape[0],
-        radius, &out[0, 0],
+        radius, &out[0, 0], out.shape[0],
     )
     with nogil:
-        sum_targets(problem, first, last, tiles.data)
+        sum_targets(problem, first, last, tiles.data, sums.data)

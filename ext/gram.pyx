@@ -74,11 +74,13 @@ def add_gram(
     cdef Py_ssize_t n_dense = columns.count + 1
     cdef Py_ssize_t width = (n_dense + 3) // 4 * 4
     cdef Scratch tiles = Scratch(width * PITCH), corner = Scratch(width * width)
-    cdef const double* w = NULL if weights is None else &weights[0]
+    cdef const double* w = NULL
     cdef bint valued = value is not None
     cdef Py_ssize_t start = 0, count, i, j, k, s, t
     cdef double scaled
     cdef double* line
+    if weights is not None:
+        w = &weights[0]
     with nogil:
         while start < n_rows:
             count = min(<Py_ssize_t> TILE, n_rows - start)

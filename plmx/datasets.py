@@ -42,6 +42,7 @@ class PLMCase:
 
     def grid(self) -> pd.DataFrame:
         """The 100 published evaluation points, with every x at zero, so that the mean is g."""
+        z: Floats
         if self.number == 3:
             z = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 10)] * 2, indexing="ij"), (2, -1))
         else:

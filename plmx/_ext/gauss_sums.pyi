@@ -1,6 +1,6 @@
 from plmx.arrays import Codes, Floats
 
-def add_gauss_sums(
+def write_gauss_sums(
     sources: Floats,
     values: Floats,
     targets: Floats,

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -197,6 +197,8 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
 
 def _is_table(item: Any) -> bool:
     """Whether an item of a list is a table, as opposed to one row of a table."""
+    if isinstance(item, list) and item and isinstance(item[0], Mapping):
+        return True
     if isinstance(item, Mapping):
         return any(np.ndim(values) for values in item.values())
     return len(getattr(item, "shape", ())) == 2 or bool(

@@ -134,7 +134,7 @@ class OnlinePLM(Estimator):
         h = _axis_values(bandwidth, len(criteria.sample.finest))
         if (h < criteria.sample.finest).any():
             raise ResolutionError(f"The cells resolve no bandwidth under {criteria.sample.finest}.")
-        return criteria.evaluate(criterion, h, stream.tally.n_obs, rough=False)[0]
+        return criteria.cv(h) if criterion == "cv" else criteria.gcv(h)[0]
 
     def _default_smooth(self) -> Sequence[Any]:
         return [-1]
@@ -174,9 +174,8 @@ class OnlinePLM(Estimator):
                     self._solved(stream)
                 break
             except ResolutionError:
-                assert isinstance(stream.state, Pooled) and stream.state.moments is not None
                 growth = 4 if n_axes == 1 else 2
-                fits = stream.state.moments.cells.moments.nbytes < _MOST_STATE_BYTES // 16
+                fits = cast(Pooled, stream.state).n_bytes < _MOST_STATE_BYTES // 16
                 if self.max_cells is not None or state.cap >= _MOST_CELLS[n_axes] or not fits:
                     raise
                 empty = replace(empty, state=replace(state, cap=growth * state.cap))
@@ -202,8 +201,8 @@ def _check_smooth(plan: Plan) -> None:
         )
     if smooths[0].function != "s" or smooths[0].options:
         raise PlmxError(
-            f"In OnlinePLM, write {smooths[0].label} as s({', '.join(plan.labels(plan.smooths[0]))}) "
-            "with no options. It is a kernel smooth, and bandwidth= sets its smoothness."
+            f"OnlinePLM takes only s({', '.join(plan.labels(plan.smooths[0]))}), with no options. "
+            "It is a kernel smooth, and bandwidth= sets its smoothness."
         )
 
 
@@ -260,7 +259,9 @@ def _axis_values(bandwidth: Any, n_axes: int) -> Floats:
             list(bandwidth) if np.ndim(bandwidth) == 1 else [np.asarray(bandwidth)[()]] * n_axes
         )
     ]
-    if len(values) != n_axes or not all(isinstance(h, Real) and 1e-100 < h < 1e100 for h in values):
+    if len(values) != n_axes or not all(
+        isinstance(h, Real) and 1e-100 < float(h) < 1e100 for h in values
+    ):
         raise PlmxError(
             f"bandwidth must be a positive number, or one for each of the {n_axes} smooth "
             f"variable(s), not {bandwidth!r}."

@@ -107,10 +107,10 @@ def _number(node: Node, columns: Mapping[str, Column]) -> Any:
             return -_number(operand, columns)
         case Unary("!", operand):
             return _apply("==", _number(operand, columns), 0.0)
-        case Chain(Name(name), ((("==" | "!=") as operator, Constant(str(label))),)) | Chain(
-            Constant(str(label)), ((("==" | "!=") as operator, Name(name)),)
+        case Chain(Name(name), ((("==" | "!=") as comparison, Constant(str(label))),)) | Chain(
+            Constant(str(label)), ((("==" | "!=") as comparison, Name(name)),)
         ):
-            return _apply(operator, _has_label(name, columns[name], label), 1.0)
+            return _apply(comparison, _has_label(name, columns[name], label), 1.0)
         case Chain(first, rest):
             result = _number(first, columns)
             for operator, operand in rest:

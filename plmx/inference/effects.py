@@ -81,7 +81,7 @@ def _grid(plan: Plan, tally: Tally, slots: tuple[int, ...]) -> dict[str, Any]:
         if slot in tally.levels:
             axes.append(tally.levels[slot].ordered())
         else:
-            values = np.linspace(*tally.ranges[:, slot], count)
+            values = np.linspace(tally.ranges[0, slot], tally.ranges[1, slot], count)
             axes.append(as_times(values) if tally.kinds[slot] == "dates" else values)
     return dict(zip(plan.labels(slots), zip(*product(*axes), strict=True), strict=True))
 

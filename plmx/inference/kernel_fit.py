@@ -180,8 +180,9 @@ class KernelFit(Fit):
         """The smoother's variance, plus that of x'slopes."""
         variance = local.sd**2 * self._local_noise(local) * self._design_effect
         if with_bias and isinstance(self._settings.bandwidth, str):
-            # At the bandwidth that a rule aims for, the mean squared bias is q/4 of the variance.
-            variance *= 1 + len(self.solution.bandwidth) / 4
+            # A chosen bandwidth leaves a bias of the order of the noise. As in a spline's Bayesian
+            # band, allow for it by scaling sum l^2 up to the leverage, which is 2^(q/2) times it.
+            variance *= 2 ** (len(self.solution.bandwidth) / 2)
         return variance + np.maximum(quadratic_forms(self._covariance[1:, 1:], x), 0.0)
 
     def smooth_table(self) -> pd.DataFrame:

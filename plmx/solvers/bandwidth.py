@@ -1,20 +1,26 @@
 """Chooses the bandwidth of a partially linear model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from plmx.arrays import Floats, Mask
 from plmx.design.matrix import rekeyed
 from plmx.solvers.curve import Bandwidth, KernelCurve
+from plmx.solvers.local_fit import LocalFit
 from plmx.solvers.plugin import plug_in
 from plmx.solvers.robinson import Regression
+from plmx.summaries.nodes import Nodes
 from plmx.summaries.samples import Sample
 
+# Maps a point to a criterion's value and the smoother's effective degrees of freedom.
+Objective: TypeAlias = Callable[[Floats], tuple[float, float]]
+
 RULES = ("gcv", "cv", "plugin")
-# A row whose leverage is nearer to 1 than this has no neighbours to be predicted from.
-_ISOLATED = 1e-4
+# A row whose leverage is nearer to 1 than this can only be predicted by extrapolation.
+_ISOLATED = 1e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,25 +45,64 @@ class Criteria:
     degree: int
     n_threads: int
 
-    def evaluate(self, rule: str, h: Floats, n_rows: int, rough: bool) -> tuple[float, float]:
-        """The criterion, and the smoother's effective degrees of freedom.
-
-        GCV is (RSS / W) / (1 - edf / n)^2, with W the sum of the weights. CV is the weighted
-        mean of the squared leave-one-out errors.
-        """
+    def _smoothed(self, h: Floats, rough: bool) -> tuple[Nodes, LocalFit]:
         curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, rough)
-        nodes, local = curve.nodes, curve.at_nodes()
+        return curve.nodes, curve.at_nodes()
+
+    def gcv(self, h: Floats, rough: bool = False) -> tuple[float, float]:
+        """(RSS / W) / (1 - edf / n)^2, with W the sum of the weights, and the edf."""
+        nodes, local = self._smoothed(h, rough)
         edf = float(nodes.mass @ local.leverage)
-        if rule == "gcv":
-            rss = self.regression.solve(nodes.residual_gram(local.fitted)).rss
-            room = 1 - edf / n_rows
-            return rss / self.sample.gram.mass / room**2 if room > 0 else np.inf, edf
-        room = 1 - nodes.row_leverage(local.leverage)
-        counted = room > _ISOLATED
-        inflation = counted / np.maximum(room, _ISOLATED) ** 2
-        mass = float(nodes.mass @ counted)
-        rss = self.regression.solve(nodes.residual_gram(local.fitted, inflation)).rss
-        return rss / mass if mass > 0 else np.inf, edf
+        rss = self.regression.solve(nodes.residual_gram(local.fitted)).rss
+        room = 1 - edf / self.sample.n_distinct
+        return rss / self.sample.gram.mass / room**2 if room > 0 else np.inf, edf
+
+    def cv(self, h: Floats) -> float:
+        """The weighted mean of the squared leave-one-out errors."""
+        nodes, local = self._smoothed(h, rough=False)
+        rest = self._rest(nodes, local)
+        inflation = (rest > _ISOLATED) / np.maximum(rest, _ISOLATED) ** 2
+        lone = np.unique(nodes.z.T[rest <= _ISOLATED], axis=0)
+        gram = sum(
+            (self._lone_error(z, h) for z in lone), nodes.residual_gram(local.fitted, inflation)
+        )
+        return self.regression.solve(gram).rss / self.sample.gram.mass
+
+    def _trimmed_cv(self, least: Floats) -> Objective:
+        """`cv` and the edf, without the rows that are isolated at the bandwidth `least`.
+
+        One such row could set the bandwidth for all. The same rows are left out at every
+        bandwidth, since dropping a hard row only at small ones would favour those.
+        """
+        nodes, local = self._smoothed(least, rough=True)
+        lone = nodes.z[0, self._rest(nodes, local) <= _ISOLATED]
+
+        def objective(h: Floats) -> tuple[float, float]:
+            nodes, local = self._smoothed(h, rough=True)
+            counted = ~np.isin(nodes.z[0], lone)
+            inflation = counted / np.maximum(self._rest(nodes, local), _ISOLATED) ** 2
+            rss = self.regression.solve(nodes.residual_gram(local.fitted, inflation)).rss
+            mass = float(nodes.mass @ counted)
+            return rss / mass if mass > 0 else np.inf, float(nodes.mass @ local.leverage)
+
+        return objective
+
+    def _rest(self, nodes: Nodes, local: LocalFit) -> Floats:
+        """One less the leverage of a row, with its copies, at each node."""
+        copies = self.sample.gram.n_rows / self.sample.n_distinct
+        return 1 - nodes.row_leverage(copies * local.leverage)
+
+    def _lone_error(self, z: Floats, h: Floats) -> Floats:
+        """w e e' for an isolated row, whose leave-one-out error e is lost to rounding in the sums."""
+        distance = (self.sample.sites.T - z) / h
+        squared = (distance**2).sum(axis=1)
+        own, mass = squared.argmin(), self.sample.site_values[0]
+        means = (self.sample.site_values[1:] / mass).T
+        squared[own] = np.inf
+        root = np.sqrt(mass * np.exp((squared.min() - squared) / 2))[:, None]
+        basis = np.column_stack([np.ones(len(mass)), distance])[:, : 1 + self.degree * len(h)]
+        error = means[own] - np.linalg.lstsq(root * basis, root * means)[0][0]
+        return mass[own] * np.outer(error, error)
 
     def select(self, rule: str | Bandwidth) -> Selection:
         sample, n_rows = self.sample, self.sample.gram.n_rows
@@ -69,19 +114,22 @@ class Criteria:
             h = self._plug_in(np.clip(usual, least, most), most)
             stuck = h < sample.finest
         else:
-            h = self._search(rule, least, most)
+            h = self._search(lambda own: self.gcv(own, rough=True), least, most)
+            if rule == "cv":
+                floor = np.maximum(least, np.minimum(h, usual) / 2)
+                h = self._search(self._trimmed_cv(floor), floor, most)
             stuck = h <= sample.finest * (1 + 1e-9)
         # Cells wider than the usual bandwidth can hide the whole curve, and no rule would know.
         return Selection(
             Bandwidth(np.clip(h, least, most)), stuck | (usual < sample.finest), n_rows
         )
 
-    def _search(self, rule: str, least: Floats, most: Floats) -> Floats:
-        unit, n_rows = self.sample.spread, _distinct_rows(self.sample)
+    def _search(self, criterion: Objective, least: Floats, most: Floats) -> Floats:
+        unit, n_rows = self.sample.spread, self.sample.n_distinct
         room = (n_rows - len(self.regression.active)) / 2
 
         def objective(octaves: Floats) -> tuple[float, float]:
-            value, edf = self.evaluate(rule, unit * np.exp2(octaves), n_rows, rough=True)
+            value, edf = criterion(unit * np.exp2(octaves))
             # Near interpolation both criteria are erratic.
             return value if edf <= room else np.inf, edf
 
@@ -90,14 +138,13 @@ class Criteria:
     def _plug_in(self, pilot: Floats, most: Floats) -> Floats:
         """Apply the plug-in rule to y - x'slopes, with the slopes from a pilot fit."""
         sample = self.sample
-        curve = KernelCurve(sample, Bandwidth(pilot), 1, self.n_threads, rough=True)
-        local = curve.at_nodes()
-        slopes = self.regression.solve(curve.nodes.residual_gram(local.fitted))
+        nodes, local = replace(self, degree=1)._smoothed(pilot, rough=True)
+        slopes = self.regression.solve(nodes.residual_gram(local.fitted))
         gram = sample.gram
         squares = (
             slopes.contrast @ rekeyed(gram.matrix, gram.keys, sample.keys, 2) @ slopes.contrast
         )
-        noise = slopes.rss / max(gram.n_rows - curve.nodes.mass @ local.leverage, 1.0)
+        noise = slopes.rss / max(sample.n_distinct - nodes.mass @ local.leverage, 1.0)
         h = plug_in(sample, slopes.contrast @ sample.site_values[1:], float(squares), float(noise))
         return np.where(np.isnan(h), pilot, np.minimum(h, most))
 
@@ -113,23 +160,7 @@ def _bounds(sample: Sample) -> tuple[Floats, Floats]:
     return least, np.maximum(least, np.minimum(4 * gaps.sum(axis=1), 64 * sample.spread))
 
 
-def _distinct_rows(sample: Sample) -> int:
-    """The number of rows, not counting copies if every tie in z is a copy.
-
-    A copy predicts its original perfectly, which would drive the bandwidth to zero.
-    """
-    gram, n_sites = sample.gram, sample.sites.shape[1]
-    if 50 <= n_sites < gram.n_rows:
-        total = gram.matrix[1, 1]
-        within = total - np.sum(sample.site_values[1] ** 2 / sample.site_values[0])
-        if within < 1e-11 * total:
-            return n_sites
-    return gram.n_rows
-
-
-def minimise(
-    objective: Callable[[Floats], tuple[float, float]], low: Floats, high: Floats
-) -> Floats:
+def minimise(objective: Objective, low: Floats, high: Floats) -> Floats:
     """Minimise a criterion of log2 bandwidths, which also returns the edf.
 
     The trial points lie on a fixed lattice and the last step is a parabola, so rounding error in

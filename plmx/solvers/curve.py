@@ -180,7 +180,8 @@ class KernelCurve(Curve):
         """
         support = self.nodes.support
         tree = cKDTree((support / h[:, None]).T, balanced_tree=False)
-        distance, nearest = tree.query((points.z / h[:, None]).T)
+        # From very far off, every row would seem as near as any other.
+        distance, nearest = tree.query(np.clip(points.z.T / h, tree.mins - 1e6, tree.maxes + 1e6))
         far = np.flatnonzero(distance > REACH)
         if not len(far):
             yield slice(None), points, 0.0
@@ -190,5 +191,6 @@ class KernelCurve(Curve):
         if len(near):
             yield near, replace(points, z=points.z[:, near], floor=floor[:, near]), 0.0
         anchor = support[:, nearest[far]]
-        z = anchor + (points.z[:, far] - anchor) * (REACH / distance[far])
-        yield far, Points(z, floor[:, far], False), distance[far] - REACH
+        gap = points.z[:, far] - anchor
+        distance = np.linalg.norm(gap / h[:, None], axis=0)
+        yield far, Points(anchor + gap * (REACH / distance), floor[:, far], False), distance - REACH

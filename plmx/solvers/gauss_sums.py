@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from plmx._ext.gauss_sums import add_gauss_sums
+from plmx._ext.gauss_sums import write_gauss_sums
 from plmx.arrays import Floats, Positions
 from plmx.passes.threads import ordered_map
 
@@ -28,12 +28,18 @@ def gauss_sums(
     monomials: Sequence[Monomial],
     n_threads: int = 1,
 ) -> list[Floats]:
-    """For each monomial, its sums with one column a target. `sources` is sorted by its first line."""
+    """Each monomial's sums, with one column a target. `sources` is sorted by its first line."""
+    if (targets[0, 1:] < targets[0, :-1]).any():
+        order = np.argsort(targets[0])
+        sums = gauss_sums(sources, values, targets[:, order], bandwidth, monomials, n_threads)
+        back = np.argsort(order)
+        return [own.take(back, axis=1) for own in sums]
     counts = [count for _, count in monomials]
     n_sources, n_targets = sources.shape[1], targets.shape[1]
     assert len(sources) == len(targets) == len(bandwidth)
-    assert values.shape[1] == n_sources and max(counts) <= len(values)
-    out = np.zeros((sum(counts), n_targets))
+    assert values.shape[1] == n_sources
+    assert max(counts) <= len(values)
+    out = np.empty((sum(counts), n_targets))
     arguments = (
         np.ascontiguousarray(sources),
         np.ascontiguousarray(values),
@@ -51,7 +57,7 @@ def gauss_sums(
         # Many parts even out the load, and let Ctrl-C through between them.
         n_parts = 1 if work < _THREADED_WORK else 4 * n_threads + int(work // 1e9)
     spans = pairwise(n_targets * part // n_parts for part in range(n_parts + 1))
-    list(ordered_map(lambda span: add_gauss_sums(*arguments, *span, out), spans, n_threads))
+    list(ordered_map(lambda span: write_gauss_sums(*arguments, *span, out), spans, n_threads))
     return _split(out, counts)
 
 

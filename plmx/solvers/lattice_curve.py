@@ -48,7 +48,7 @@ def lattice_block(
 
 @dataclass(frozen=True)
 class LatticeCurve(Curve):
-    """Solves at the lattice's points and interpolates linearly. `bandwidth` is a typical block's."""
+    """Solves at the lattice's points and interpolates. `bandwidth` is a typical block's."""
 
     sums: LatticeSums | None
     gram: Gram

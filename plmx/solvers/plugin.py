@@ -27,7 +27,7 @@ _ROOT_PI = np.sqrt(np.pi)
 
 @dataclass(frozen=True, slots=True)
 class _Scatter:
-    """Groups of rows in order of z, which runs from 0 to 1. `within` is their inner sum of squares."""
+    """Groups of rows in order of z, from 0 to 1. `within` is their inner sum of squares."""
 
     z: Floats
     count: Floats
@@ -52,7 +52,7 @@ def plug_in(sample: Sample, totals: Floats, squares: float, pilot_noise: float) 
 
     `totals` is sum w r at each site, and `squares` is sum w r^2 over all rows.
     """
-    mass, n_rows = sample.site_values[0], sample.gram.n_rows
+    mass, n_rows = sample.site_values[0], sample.n_distinct
     row_weight = sample.gram.mass / n_rows
     count, mean = mass / row_weight, totals / mass
     within = max(squares - totals @ mean, 0.0) / row_weight
@@ -109,10 +109,10 @@ def _quartics(scatter: _Scatter, n_rows: int, n_blocks: int) -> tuple[float, flo
 
 def _curvature(scatter: _Scatter, n_rows: int) -> tuple[float, float]:
     """A first estimate of the noise variance, and theta."""
-    fits = [
+    tried = [
         _quartics(scatter, n_rows, k + 1) for k in range(np.clip(n_rows // 20, 1, _MOST_BLOCKS))
     ]
-    fits = [(*fit, 5 * (k + 1)) for k, fit in enumerate(fits) if fit[0] < np.inf]
+    fits = [(*fit, 5 * (k + 1)) for k, fit in enumerate(tried) if fit[0] < np.inf]
     # Mallows' Cp picks the number of blocks.
     least_noise = fits[-1][0] / (n_rows - fits[-1][2])
     rss, theta_24, size = min(fits, key=lambda fit: fit[0] + 2 * fit[2] * least_noise)

@@ -121,6 +121,10 @@ class Pooled:
         """Whether each cell must keep the cross-product of its rows."""
         return self.settings.density_weighted or self.settings.bandwidth == "cv"
 
+    @property
+    def n_bytes(self) -> int:
+        return 0 if self.moments is None else self.moments.cells.moments.nbytes
+
     def absorb(self, rows: Pass) -> "Pooled":
         plan, settings = rows.plan, self.settings
 

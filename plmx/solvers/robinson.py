@@ -29,7 +29,7 @@ _EXACT_FIT = 1e-14
 
 @dataclass(frozen=True, slots=True)
 class Slopes:
-    """`kept` are the positions in v that have a slope, and `factor` is the Cholesky factor of Axx."""
+    """`kept` are the positions in v with a slope, and `factor` is the Cholesky factor of Axx."""
 
     kept: Positions
     contrast: Floats

@@ -54,7 +54,7 @@ def exact_points(cap: int, n_axes: int) -> int:
 def _capped_level(z: Floats, finest: int, cap: int) -> int:
     def fits(level: int) -> bool:
         keys = np.floor(z * 2.0**-level)
-        return np.count_nonzero(keys[1:] != keys[:-1]) < cap
+        return int(np.count_nonzero(keys[1:] != keys[:-1])) < cap
 
     if fits(finest):
         return finest

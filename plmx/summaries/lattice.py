@@ -1,6 +1,7 @@
 """Running sums at evenly spaced evaluation points, which follow the range of a stream."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -49,10 +50,11 @@ class Lattice:
         shared = [
             np.intersect1d(a, b, return_indices=True)[1:] for a, b in zip(old, new, strict=True)
         ]
-        source, target = (np.ix_(*own) for own in zip(*shared, strict=True))
+        source: Any = (..., *np.ix_(*(own[0] for own in shared)))
+        target: Any = (..., *np.ix_(*(own[1] for own in shared)))
         lead = sums.shape[:-1]
         moved = np.zeros((*lead, *map(len, new)))
-        moved[..., *target] = sums.reshape(*lead, *map(len, old))[..., *source]
+        moved[target] = sums.reshape(*lead, *map(len, old))[source]
         return moved.reshape(*lead, -1)
 
 

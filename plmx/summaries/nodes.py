@@ -68,7 +68,7 @@ class CellNodes(Nodes):
 
     gram: Floats
     products: Floats
-    row_weight: Floats | float
+    row_weight: float
     is_point: Mask
 
     def residual_gram(self, fitted: Floats, factor: Floats | None = None) -> Floats:
@@ -82,5 +82,6 @@ class CellNodes(Nodes):
 
     def row_leverage(self, leverage: Floats) -> Floats:
         # A Chebyshev node can lie off its rows, where the leverage is higher than any row's.
+        # The rows' own weights are not kept, so each is taken to have the mean weight.
         own = self.row_weight * leverage
         return np.where(self.is_point, own, np.minimum(own, 0.5))

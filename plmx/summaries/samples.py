@@ -65,8 +65,21 @@ class Sample(ABC):
             spreads.append(z[high] - z[low] or z[order[-1]] - z[order[0]] or 1.0)
         return np.array(spreads)
 
+    @cached_property
+    def n_distinct(self) -> int:
+        """The number of rows, not counting copies if every tie in z is a copy.
+
+        A copy predicts its original perfectly, which would drive any bandwidth rule to zero.
+        """
+        gram, n_sites = self.gram, self.sites.shape[1]
+        if 50 <= n_sites < gram.n_rows and not self.finest.any():
+            total = gram.matrix[1, 1]
+            if total - np.sum(self.site_values[1] ** 2 / self.site_values[0]) < 1e-11 * total:
+                return n_sites
+        return gram.n_rows
+
     def scale(self, bandwidth: Floats) -> Floats:
-        """The distance over which a local fit changes: the bandwidth, unless that spans the data."""
+        """The distance over which a local fit changes: the bandwidth, or the spread if less."""
         return np.minimum(bandwidth, self.spread)
 
     def point_floor(self, bandwidth: Floats) -> Floats:
@@ -131,9 +144,6 @@ class CellSample(Sample):
         error = (widths(levels) ** 2 / (8 * bandwidth))[:, None] ** 2
         point_floor = np.maximum(self.point_floor(bandwidth), 0.0 if is_point.all() else error)
         floor = np.where(is_point, point_floor, self.cell_floor(bandwidth, levels))
-        row_weight: Floats | float = self.gram.mass / self.gram.n_rows
-        if self.gram.n_rows == self.sites.shape[1]:
-            row_weight = np.where(is_point, features[0], row_weight)
         cut = 1 + len(self.keys)
         return CellNodes(
             z,
@@ -143,7 +153,7 @@ class CellSample(Sample):
             support,
             self._products,
             features[cut:],
-            row_weight,
+            self.gram.mass / self.gram.n_rows,
             is_point,
         )
 

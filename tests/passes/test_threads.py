@@ -1,0 +1,35 @@
+import multiprocessing
+import threading
+
+import pytest
+
+from plmx import OnlinePLM
+from plmx.passes.threads import ordered_map
+from tests.tables import FORMULA, simulated
+
+
+def test_items_run_side_by_side_and_come_back_in_order():
+    meeting = threading.Barrier(2, timeout=30)
+    assert list(ordered_map(lambda i: (meeting.wait(), i)[1], range(10), 2)) == list(range(10))
+
+
+def test_a_failure_stops_the_reading_and_leaves_no_thread():
+    items, before = iter(range(-3, 1000)), threading.active_count()
+    with pytest.raises(ZeroDivisionError):
+        list(ordered_map(lambda i: 1 / i, items, 2))
+    assert next(items) < 10
+    assert threading.active_count() == before
+
+
+def threaded_fit():
+    assert OnlinePLM(FORMULA, n_threads=2).fit(simulated(300_000)).n_obs_ == 300_000
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_threads():
+    threaded_fit()
+    child = multiprocessing.get_context("fork").Process(target=threaded_fit, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -1,0 +1,162 @@
+"""Bandwidth rules, on easy and on hard z."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from plmx import OnlinePLM, PlmxError, ResolutionError
+from tests import twins
+from tests.tables import FORMULA, simulated
+
+HARD_Z = {
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "cauchy": lambda rng, n: rng.standard_cauchy(n),
+    "tied": lambda rng, n: rng.integers(0, 30, n) / 7,
+    "mostly zero": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.1),
+    "timestamp": lambda rng, n: rng.uniform(-2, 2, n),
+    "outlier": lambda rng, n: np.r_[1e9, rng.normal(size=n - 1)],
+}
+
+
+def confounded(kind, n_rows, seed=0):
+    """x carries the curve, so any of it that the smooth misses goes into the slope."""
+    rng = np.random.default_rng(seed)
+    z = HARD_Z[kind](rng, n_rows)
+    g = 2 * np.sin(np.pi * z)
+    x = g / 2 + rng.normal(size=n_rows)
+    z = 1.7e9 + 1e7 * z if kind == "timestamp" else z
+    return {"x": x, "z": z, "y": 2 * x + g + rng.normal(size=n_rows)}
+
+
+def errors_off(model):
+    row = model.coef_table().loc["x"]
+    return abs(row.estimate - 2) / row.se
+
+
+@pytest.mark.parametrize("kind", HARD_Z)
+@pytest.mark.parametrize("rule", ["gcv", "cv", "plugin"])
+@pytest.mark.parametrize("n_rows", [2000, 1_000_000])
+def test_hard_z_leaves_the_slope_right(kind, rule, n_rows):
+    data = confounded(kind, n_rows)
+    model = OnlinePLM("y ~ x + s(z)", bandwidth=rule).partial_fit(data)
+    assert errors_off(model) < 4
+    assert np.isfinite(model.predict_interval({k: own[:2000] for k, own in data.items()})).all(
+        axis=None
+    )
+
+
+@pytest.mark.parametrize("bandwidth", ["gcv", "plugin", 0.1])
+@pytest.mark.parametrize("max_cells", [64, 1024])
+def test_cells_that_are_too_wide_are_an_error_with_a_cure(bandwidth, max_cells):
+    model = OnlinePLM("y ~ x + s(z)", bandwidth=bandwidth, max_cells=max_cells)
+    model.partial_fit(confounded("cauchy", 200_000))
+    with pytest.raises(ResolutionError, match=r"'z'.*asinh\(z\).*max_cells="):
+        model.coef_table()
+
+
+def test_fit_adds_cells_when_it_can_read_again():
+    data = confounded("cauchy", 1_000_000)
+    with pytest.raises(ResolutionError):
+        OnlinePLM("y ~ x + s(z)", bandwidth=0.01).fit(iter([data])).coef_table()
+    model = OnlinePLM("y ~ x + s(z)", bandwidth=0.01).fit(data)
+    assert model.bandwidth_ == [0.01]
+    assert errors_off(model) < 4
+
+
+@pytest.mark.parametrize("method", ["exact", "pooled"])
+def test_the_criteria_are_what_their_names_say(method):
+    frame = simulated(300)
+    x, y, z = frame[["x1", "x2"]].to_numpy(), frame.y.to_numpy(), frame[["z"]].to_numpy()
+    model, fit = (
+        OnlinePLM(FORMULA, bandwidth="cv", method=method).fit(frame),
+        twins.Robinson(x, y, z, 0.2),
+    )
+    gcv = np.mean(fit.e**2) / (1 - np.trace(fit.hat) / 300) ** 2
+    assert model.bandwidth_criterion(0.2, "gcv") == pytest.approx(gcv, rel=1e-6)
+    others = np.vstack([twins.smoother(z, z[[i]], 0.2, 1, np.arange(300) != i) for i in range(300)])
+    cv = np.linalg.lstsq(x - others @ x, y - others @ y)[1][0] / 300
+    assert model.bandwidth_criterion(0.2) == pytest.approx(cv, rel=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["gcv", "cv"])
+@pytest.mark.parametrize("smooth", ["s(z)", "s(z, u)"])
+def test_the_search_ends_at_a_minimum(rule, smooth):
+    model = OnlinePLM(f"y ~ x1 + x2 + {smooth}", bandwidth=rule).fit(simulated(3000))
+    h, best = model.bandwidth_, model.bandwidth_criterion(model.bandwidth_)
+    for move in np.eye(len(h)):
+        assert best < min(model.bandwidth_criterion(h * own**move) for own in (0.9, 1.1))
+
+
+def test_a_fast_cycle_is_found_past_the_first_minimum():
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 365, 300_000)
+    cycle = np.sin(2 * np.pi * days)
+    x = cycle + rng.normal(size=len(days))
+    y = 2 * x + cycle + np.sin(days / 58) + rng.normal(size=len(days))
+    assert errors_off(OnlinePLM("y ~ x + s(z)").fit({"x": x, "y": y, "z": days})) < 4
+
+
+@pytest.mark.parametrize("rule", ["gcv", "cv", "plugin"])
+@pytest.mark.parametrize("factor", [1e-12, 3e15])
+def test_units_do_not_matter(rule, factor):
+    frame = simulated()
+    model = OnlinePLM(FORMULA, bandwidth=rule, weights="w").fit(frame)
+    scaled = frame.assign(z=frame.z * factor, w=frame.w * factor)
+    other = OnlinePLM(FORMULA, bandwidth=rule, weights="w").fit(scaled)
+    assert_allclose(other.bandwidth_ / factor, model.bandwidth_, rtol=1e-3)
+    assert_allclose(other.coef_table(), model.coef_table(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("rule", ["gcv", "cv", "plugin"])
+@pytest.mark.parametrize("method", ["exact", "pooled"])
+def test_copies_of_rows_do_not_drive_the_bandwidth_to_zero(rule, method):
+    frame = simulated()
+    once, four = (
+        OnlinePLM(FORMULA, bandwidth=rule, method=method).fit(own)
+        for own in (frame, pd.concat([frame] * 4))
+    )
+    assert 0.6 < four.bandwidth_[0] / once.bandwidth_[0] < 1.1
+
+
+@pytest.mark.parametrize("rule", ["gcv", "cv", "plugin"])
+@pytest.mark.parametrize("n_rows", [300, 100_000])
+def test_noise_free_data(rule, n_rows):
+    frame = simulated(n_rows)
+    # A curve leaves smoothing bias, a line the error of the cells, and a constant only rounding.
+    for g, tolerance in [(np.sin(3 * frame.z), 1e-3), (frame.z, 1e-7), (0.0, 1e-9)]:
+        model = OnlinePLM(FORMULA, bandwidth=rule).fit(frame.assign(y=2 * frame.x1 + g))
+        assert_allclose(model.coef_, [2, 0], atol=tolerance)
+        assert np.isfinite(model.coef_table().se).all()
+
+
+@pytest.mark.parametrize("rule", ["gcv", "cv", "plugin"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_smooth_of_one_or_two_values_is_least_squares(rule, count):
+    frame = simulated().assign(z=lambda own: own.firm % count)
+    model = OnlinePLM(FORMULA, bandwidth=rule).fit(frame)
+    X = np.column_stack([frame.x1, frame.x2, frame.z, np.ones(400)])
+    assert_allclose(model.predict(frame), X @ np.linalg.lstsq(X, frame.y)[0], atol=1e-4)
+    assert f"z has {count} distinct" in str(model.summary())
+
+
+def test_a_mapping_may_name_the_smooth_variables():
+    model = OnlinePLM("y ~ x1 + s(z, log(w))", bandwidth={"w": 0.5, "z": 0.3}).fit(simulated())
+    assert list(model.bandwidth_) == [0.3, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "message"),
+    [
+        ("plug-in", "Did you mean 'plugin'"),
+        (0, "positive number"),
+        (np.nan, "positive number"),
+        (None, "positive number"),
+        ([0.1, 0.2], "one for each of the 1"),
+        ({"zz": 1}, "Did you mean 'z'"),
+        ({"y": 1, "x1": 1}, "no value for 'x2'"),
+    ],
+)
+def test_a_bad_bandwidth_is_refused(bandwidth, message):
+    with pytest.raises(PlmxError, match=message):
+        OnlinePLM(FORMULA, bandwidth=bandwidth).fit(simulated())
