@@ -42,11 +42,10 @@ class PLMCase:
 
     def grid(self) -> pd.DataFrame:
         """The 100 published evaluation points, with every x at zero, so that the mean is g."""
-        z: Floats
         if self.number == 3:
             z = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 10)] * 2, indexing="ij"), (2, -1))
         else:
-            z = np.linspace(-1, 1, 100)[None] * (2 if self.number == 1 else 1)
+            z = np.linspace(-1, 1, 100).reshape(1, -1) * (2 if self.number == 1 else 1)
         return self._frame(np.zeros((3, 100)), z)
 
     def sample(self, n_rows: int, random_state: Any = None) -> pd.DataFrame:

@@ -59,7 +59,8 @@ def test_robust_errors_are_sandwich_s(r, frame, cov_type, call):
 def test_wages_agree_with_mgcv(r, cps):
     formula = "log(wage) ~ education + region + ethnicity + s(experience)"
     expected = r(
-        "fit <- bam(log(wage) ~ education + region + ethnicity + s(experience, k = 30), data = data)\n"
+        "fit <- bam(log(wage) ~ education + region + ethnicity + s(experience, k = 30),\n"
+        "           data = data)\n"
         "list(b = coef(fit)[2:6], se = sqrt(diag(vcov(fit)))[2:6])",
         data=cps.astype({"region": "category", "ethnicity": "category"}),
     )

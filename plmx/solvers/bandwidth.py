@@ -93,7 +93,7 @@ class Criteria:
         return 1 - nodes.row_leverage(copies * local.leverage)
 
     def _lone_error(self, z: Floats, h: Floats) -> Floats:
-        """w e e' for an isolated row, whose leave-one-out error e is lost to rounding in the sums."""
+        """w e e' for an isolated row, whose leave-one-out error e the sums lose to rounding."""
         distance = (self.sample.sites.T - z) / h
         squared = (distance**2).sum(axis=1)
         own, mass = squared.argmin(), self.sample.site_values[0]
