@@ -23,7 +23,9 @@ lint: .envs/dev.built
 	"$(DEV)/bin/lint-imports"
 
 bench: .envs/dev.built
+	$(RUN) pip install --quiet --root-user-action=ignore --editable ".[dev,bench]"
 	$(RUN) benchmarks.online_plm
+	$(RUN) benchmarks.incremental_ols
 
 clean:
 	rm -rf .envs build plmx.egg-info plmx/_ext/*.so

@@ -6,23 +6,21 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+COMMON_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
 # Sums must be free to reassociate, or they do not vectorise. NaN and infinity keep their meaning.
-GNU_FLAGS = [
-    "-O3",
-    "-g0",
-    "-fassociative-math",
-    "-fno-math-errno",
-    "-fno-signed-zeros",
-    "-fno-trapping-math",
-    "-ffp-contract=fast",
-]
+FAST_FLAGS = ["-fassociative-math", "-fno-signed-zeros", "-ffp-contract=fast"]
+# Extended precision recovers each rounding error, so every operation must round as written.
+STRICT_FLAGS = ["-ffp-contract=off"]
 
 
 class BuildKernels(build_ext):
     def build_extensions(self):
         if self.compiler.compiler_type != "msvc":
             for extension in self.extensions:
-                extension.extra_compile_args = GNU_FLAGS
+                strict = extension.name.endswith(".extended")
+                extension.extra_compile_args = COMMON_FLAGS + (
+                    STRICT_FLAGS if strict else FAST_FLAGS
+                )
         super().build_extensions()
 
 

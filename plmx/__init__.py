@@ -5,11 +5,13 @@ from importlib.metadata import version
 from plmx import datasets, registry
 from plmx.errors import NotFittedError, PlmxError, ResolutionError, TooFewRowsError
 from plmx.estimators.base import Estimator
+from plmx.estimators.incremental_ols import IncrementalOLS
 from plmx.estimators.online_plm import OnlinePLM
 
 __version__ = version("plmx")
 __all__ = [
     "Estimator",
+    "IncrementalOLS",
     "NotFittedError",
     "OnlinePLM",
     "PlmxError",

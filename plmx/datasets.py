@@ -1,6 +1,7 @@
 """Simulated data from the published designs."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,16 +43,17 @@ class PLMCase:
 
     def grid(self) -> pd.DataFrame:
         """The 100 published evaluation points, with every x at zero, so that the mean is g."""
-        if self.number == 3:
-            z = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 10)] * 2, indexing="ij"), (2, -1))
-        else:
-            z = np.linspace(-1, 1, 100).reshape(1, -1) * (2 if self.number == 1 else 1)
+        n_axes, edge = len(self.smooth_columns), 2 if self.number == 1 else 1
+        axis = np.linspace(-edge, edge, 100 if n_axes == 1 else 10)
+        z = np.array(list(product(axis, repeat=n_axes)), dtype=np.float64).T
         return self._frame(np.zeros((3, 100)), z)
 
     def sample(self, n_rows: int, random_state: Any = None) -> pd.DataFrame:
         """Draw rows. Pass one NumPy `Generator` to successive calls to get a stream."""
         n_rows = check_count("n_rows", n_rows, 0)
         rng = np.random.default_rng(random_state)
+        x: Floats
+        z: Floats
         if self.number == 2:
             z = rng.uniform(-1, 1, (1, n_rows))
             x = (z + rng.uniform(-1, 1, (3, n_rows))) / 2

@@ -12,8 +12,10 @@ def new_axes(count: int) -> list[Any]:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install matplotlib") from error
-    _, axes = plt.subplots(1, count, figsize=(6 * count, 4), layout="constrained", squeeze=False)
-    return list(axes[0])
+    width = min(count, 3)
+    height = -(-count // width)
+    figure = plt.figure(figsize=(2 + 4 * width, 1 + 3 * height), layout="constrained")
+    return [figure.add_subplot(height, width, 1 + position) for position in range(count)]
 
 
 def draw_effect(ax: Any, effect: pd.DataFrame, term: str) -> None:

@@ -9,11 +9,9 @@ def r():
     try:
         from r_compare.session import load, run
 
-        load("np", "mgcv", "KernSmooth", "sandwich")
+        load("np", "mgcv", "KernSmooth", "sandwich", "biglm")
     except Exception as error:
         if os.environ.get("CI"):
             raise
-        pytest.skip(
-            f"needs R with np, mgcv, KernSmooth and sandwich, as `make test` builds: {error}"
-        )
+        pytest.skip(f"needs the R packages that `make test` installs: {error}")
     return run

@@ -13,6 +13,7 @@ PACKAGES = [
     "pip",
     "rpy2",
     "r-base 4.5.*",
+    "r-biglm",
     "r-kernsmooth",
     "r-mgcv 1.9_4.*",
     "r-np 0.60_20.*",

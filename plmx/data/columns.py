@@ -127,6 +127,8 @@ def as_numbers(name: str, column: Column) -> Floats:
     if column.dtype.kind == "M":
         column = column - np.datetime64(0, "s")
     if column.dtype.kind == "m":
+        if np.datetime_data(column.dtype)[0] in ("Y", "M"):
+            raise PlmxError(f"Column {name!r} is in months or years, which have no fixed length.")
         return column / np.timedelta64(1, "s")
     if column.dtype == np.float64 and column.flags.aligned:
         return column

@@ -3,6 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from plmx.arrays import Floats, Positions
 from plmx.data.columns import Column, Factor, read_column
 from plmx.errors import ArgumentError, PlmxError, suggestion
 
@@ -38,6 +40,19 @@ class Table(ABC):
         if count > 1:
             raise PlmxError(f"The data has {count} columns named {name!r}.")
         return self._read(self.names.index(name))
+
+    def numbers(self, names: tuple[str, ...]) -> Floats | None:
+        """A float64 copy of some columns side by side, or None unless all hold plain numbers."""
+        matrix = np.empty((self.n_rows, len(names)))
+        return matrix if self._write_numbers(names, matrix) else None
+
+    def _write_numbers(self, names: tuple[str, ...], out: Floats) -> bool:
+        for j, name in enumerate(names):
+            column = self.column(name)
+            if isinstance(column, Factor) or column.dtype.kind not in "biuf":
+                return False
+            out[:, j] = column
+        return True
 
     def chunks(self, most_rows: int) -> Iterator[tuple[int, "Table"]]:
         """Slices of nearly equal length, each with the position of its first row."""
@@ -68,6 +83,15 @@ class _Pandas(Table):
 
     def _read(self, position: int) -> Column:
         return read_column(self.names[position], self._frame[self._keys[position]])
+
+    def _write_numbers(self, names: tuple[str, ...], out: Floats) -> bool:
+        # Taking a column from pandas costs as much as converting a small frame whole.
+        if 4 < len(self.names) <= 4 * len(names) and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+            for dtype in set(self._frame.dtypes.tolist())
+        ):
+            return _Matrix(self._frame.to_numpy(np.float64), self.names)._write_numbers(names, out)
+        return super()._write_numbers(names, out)
 
     def slice(self, start: int, stop: int) -> Table:
         return _Pandas(self._frame.iloc[start:stop])
@@ -139,6 +163,13 @@ class _Matrix(Table):
     def _read(self, position: int) -> Column:
         return read_column(self.names[position], self._matrix[:, position])
 
+    def _write_numbers(self, names: tuple[str, ...], out: Floats) -> bool:
+        plain = type(self._matrix) is np.ndarray and self._matrix.dtype.kind in "biuf"
+        if not plain or (positions := _positions(names, self.names)) is None:
+            return False
+        out[:] = self._matrix[:, positions]
+        return True
+
     def slice(self, start: int, stop: int) -> Table:
         return _Matrix(self._matrix[start:stop], self.names)
 
@@ -146,18 +177,42 @@ class _Matrix(Table):
 class _Joined(Table):
     def __init__(self, table: Table, extra: Table) -> None:
         self._table, self._extra = table, extra
-        self.names = (*(name for name in table.names if name not in extra.names), *extra.names)
+        self.names = _joined_names(table.names, extra.names)
         self.n_rows = table.n_rows
 
     def _read(self, position: int) -> Column:
         name = self.names[position]
         return (self._extra if name in self._extra.names else self._table).column(name)
 
+    def _write_numbers(self, names: tuple[str, ...], out: Floats) -> bool:
+        # Only the usual case is worth the speed: the response first, and beside the table.
+        if self._extra.names != names[:1]:
+            return super()._write_numbers(names, out)
+        first = self._extra._write_numbers(names[:1], out[:, :1])
+        return first and self._table._write_numbers(names[1:], out[:, 1:])
+
     def slice(self, start: int, stop: int) -> Table:
         return _Joined(self._table.slice(start, stop), self._extra.slice(start, stop))
 
 
+@lru_cache(maxsize=64)
+def _joined_names(names: tuple[str, ...], extra: tuple[str, ...]) -> tuple[str, ...]:
+    return (*(name for name in names if name not in extra), *extra)
+
+
+@lru_cache(maxsize=64)
+def _positions(wanted: tuple[str, ...], names: tuple[str, ...]) -> Positions | slice | None:
+    """Where some names stand, or None unless each stands once."""
+    if any(names.count(name) != 1 for name in wanted):
+        return None
+    return (
+        slice(None) if wanted == names else np.array([names.index(own) for own in wanted], np.intp)
+    )
+
+
 def _as_vector(name: str, values: Any) -> Any:
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
     if isinstance(values, pd.Series | pd.Categorical | list | tuple | range):
         return values
     vector = np.asanyarray(values)

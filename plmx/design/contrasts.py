@@ -3,9 +3,17 @@
 from itertools import product
 
 from plmx.data.levels import label_text
-from plmx.design.matrix import Key
+from plmx.design.matrix import CONSTANT, Key
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
+
+INTERCEPT = "Intercept"
+
+
+def column_names(plan: Plan, tally: Tally, has_level: bool = False) -> dict[Key, str]:
+    """Every coefficient in order: the intercept, if the formula has one, and the linear part."""
+    slopes = coefficient_names(plan, tally, has_level or plan.terms.intercept)
+    return {CONSTANT: INTERCEPT} | slopes if plan.terms.intercept else slopes
 
 
 def coefficient_names(plan: Plan, tally: Tally, has_level: bool) -> dict[Key, str]:

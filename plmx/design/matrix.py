@@ -4,10 +4,10 @@ Every level of a factor has a column, identified by a key that holds its labels.
 summaries merge whatever order the levels came in; baselines are chosen only when solving.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import TypeAlias
 
 import numpy as np
@@ -21,11 +21,17 @@ from plmx.design.plan import Plan
 Key: TypeAlias = tuple[int, tuple[Label, ...]]
 CONSTANT: Key = (-1, ())
 RESPONSE: Key = (-2, ())
+_PAIR = -3
 
 
 def axis_keys(count: int) -> tuple[Key, ...]:
     """Keys for a smooth's variables, taken as linear columns."""
-    return tuple((-3 - axis, ()) for axis in range(count))
+    return tuple((-4 - axis, ()) for axis in range(count))
+
+
+def pair_key(first: Key, second: Key) -> Key:
+    """The key for the product of two columns."""
+    return (_PAIR, (first, second) if first[0] <= second[0] else (second, first))
 
 
 def key_union(first: tuple[Key, ...], second: tuple[Key, ...]) -> tuple[Key, ...]:
@@ -117,6 +123,59 @@ class Design:
         for line, index in enumerate(self.index):
             total += own[index] if self.value is None else own[index] * self.value[line]
         return total
+
+    def mapped(self, matrix: Floats, keys: Sequence[Key]) -> Floats:
+        """`times` for each line of a matrix, with one column of the result for each row."""
+        own, cut = rekeyed(matrix.T, keys, self.keys), 1 + len(self.dense)
+        total = np.array([np.ones(self.n_rows), *self.dense]).T @ own[:cut]
+        for line, index in enumerate(self.index):
+            total += own[index] if self.value is None else own[index] * self.value[line, :, None]
+        return total.T
+
+    def group_sums(self, codes: Codes, n_groups: int, weights: Floats | None) -> Floats:
+        """sum w r within each group, with one line a column."""
+        weights = np.ones(self.n_rows) if weights is None else weights
+        sums = np.zeros((len(self.keys), n_groups))
+        for j, column in enumerate((weights, *(weights * own for own in self.dense))):
+            sums[j] = np.bincount(codes, column, n_groups)
+        for line, index in enumerate(self.index):
+            np.add.at(
+                sums, (index, codes), weights if self.value is None else weights * self.value[line]
+            )
+        return sums
+
+    def products(self, shift: Mapping[Key, float]) -> "Design":
+        """The product of every two columns, after shifting the dense ones."""
+        cut = 1 + len(self.dense)
+        dense = [np.ones(self.n_rows)]
+        dense += [own - shift[key] for key, own in zip(self.keys[1:], self.dense, strict=False)]
+        pairs = list(combinations_with_replacement(range(cut), 2))
+        keys = [pair_key(self.keys[a], self.keys[b]) for a, b in pairs]
+        index, value = [], []
+
+        def add(pair_keys: Iterable[Key], codes: Codes, own: Floats) -> None:
+            index.append(codes + len(keys))
+            value.append(own)
+            keys.extend(pair_keys)
+
+        coded: list[tuple[tuple[Key, ...], Codes, Floats]] = []
+        for line, columns in enumerate(self.index):
+            first = int(columns.min())
+            own_keys, codes = self.keys[first : columns.max() + 1], columns - first
+            own = dense[0] if self.value is None else self.value[line]
+            for key, column in zip(self.keys, dense, strict=False):
+                add((pair_key(key, level) for level in own_keys), codes, own * column)
+            for earlier_keys, earlier_codes, earlier in coded:
+                crossed = (pair_key(*levels) for levels in product(earlier_keys, own_keys))
+                add(crossed, earlier_codes * len(own_keys) + codes, earlier * own)
+            add((pair_key(level, level) for level in own_keys), codes, own * own)
+            coded.append((own_keys, codes, own))
+        return Design(
+            tuple(keys),
+            tuple(dense[a] * dense[b] for a, b in pairs[1:]),
+            np.array(index, dtype=np.int32).reshape(-1, self.n_rows),
+            np.array(value) if value else None,
+        )
 
     def expanded(self, keys: Sequence[Key]) -> Floats:
         """The columns for `keys` as plain numbers, one line a column."""

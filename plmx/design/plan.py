@@ -15,7 +15,7 @@ class Plan:
 
     The response is variable 0. `numeric` are the variables that may not be factors, and
     `max_columns` limits the linear part, counting every level of every factor. `max_rows` is for
-    a model that keeps its rows.
+    a model that keeps its rows, and `max_products` for one that sums the products of its columns.
     """
 
     terms: Terms
@@ -29,6 +29,7 @@ class Plan:
     drop_missing: bool
     max_columns: int = MAX_COLUMNS
     max_rows: int | None = None
+    max_products: int | None = None
 
     @classmethod
     def of(
@@ -64,6 +65,13 @@ class Plan:
             cluster,
             drop_missing,
         )
+
+    def plain_columns(self) -> tuple[str, ...] | None:
+        """The columns to read, if the model uses each as it is and reads nothing else."""
+        plain = all(own.is_column and not own.is_factor for own in self.variables)
+        if not plain or (self.weights, self.cluster, self.max_rows) != (None, None, None):
+            return None
+        return tuple(dict.fromkeys(own.columns[0] for own in self.variables))
 
     def labels(self, slots: tuple[int, ...]) -> list[str]:
         return [self.variables[slot].label for slot in slots]

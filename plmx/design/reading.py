@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from plmx._ext.screen import column_ranges
 from plmx.arrays import Floats, Mask
@@ -26,6 +27,12 @@ from plmx.formula.terms import Variable
 
 # Sums of fourth powers, which robust errors need, must not overflow.
 LARGEST = 1e70
+
+
+def is_ordinary(numbers: Floats) -> bool:
+    """Whether no value is missing, infinite or too large. Values near the limit also give False."""
+    flat = numbers.ravel("K")
+    return bool(ddot(flat, flat) <= LARGEST**2)
 
 
 def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:

@@ -66,7 +66,18 @@ class Tally:
             for term in plan.linear
         ]
 
+    def n_products(self, plan: Plan) -> int:
+        """How many products of two columns can be other than zero, with 1 and the response."""
+        widths = np.array([1, 1, *self.widths(plan)], dtype=np.float64)
+        return int((widths.sum() ** 2 - widths @ widths) / 2 + widths.sum())
+
     def check_size(self, plan: Plan) -> None:
+        if plan.max_products is not None and self.n_products(plan) > plan.max_products:
+            raise PlmxError(
+                f"Robust errors in one pass keep the product of every two columns, up to "
+                f"{plan.max_products:,}, and this model has {self.n_products(plan):,}. Give fit() "
+                "the table or a list of its blocks, which it can read twice."
+            )
         if plan.max_rows is not None and self.n_obs > plan.max_rows:
             raise PlmxError(
                 f"This method keeps every row, and takes at most {plan.max_rows:,}. "

@@ -28,16 +28,17 @@ from plmx.errors import (
     ArgumentError,
     NotFittedError,
     PlmxError,
-    TooFewRowsError,
     check_choice,
     suggestion,
 )
 from plmx.estimators.inputs import model_terms, with_extras
 from plmx.estimators.stream import State, Stream
+from plmx.formula.terms import Variable
 from plmx.inference.coefficients import critical_value, interval_columns
 from plmx.inference.covariance import check_covariance
 from plmx.inference.effects import partial_effect
 from plmx.inference.fit import Fit
+from plmx.inference.hypotheses import FTest, wald_test
 from plmx.inference.summary import Summary
 from plmx.passes.local import CHUNK_ROWS, dense_chunk_rows
 from plmx.passes.threads import ordered_map, thread_count
@@ -97,6 +98,10 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         """Fit to rows that can be read again, by calling `absorb` on an empty stream."""
         return absorb(empty)
 
+    def _in_one_pass(self, stream: Stream) -> Stream:
+        """Ready a stream for rows that cannot be read again, or say why it cannot take them."""
+        return stream
+
     def _default_smooth(self) -> Sequence[Any]:
         return ()
 
@@ -108,10 +113,11 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         """
         source = Source(X)
         stream = self._open(source.first, y is not None)
+        stream = stream if source.repeatable else self._in_one_pass(stream)
         if y is not None or sample_weight is not None:
             if not source.single:
                 raise PlmxError("With several blocks, the response and weights must be columns.")
-            source = Source(with_extras(source.first, stream.plan.variables[0], y, sample_weight))
+            source = Source(with_extras(source.first, stream.plan, y, sample_weight))
         n_threads = self._threads()
         with self._progress_bar(source) as on_rows:
             if source.repeatable:
@@ -132,6 +138,12 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
 
         Error messages count rows from the start of the stream.
         """
+        stream, table = self._continuing(X, y, sample_weight)
+        self._stream = stream.add(table, self._threads())
+        return self
+
+    def _continuing(self, X: Any, y: Any, sample_weight: Any) -> tuple[Stream, Table]:
+        """The stream that a block will change, and the block as one table."""
         if self.__sklearn_is_fitted__():
             stream = self._stream
             self._check_parameters(stream, "were changed since this model began")
@@ -139,9 +151,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         else:
             table = one_table(X)
             stream = self._open(table, y is not None)
-        table = with_extras(table, stream.plan.variables[0], y, sample_weight)
-        self._stream = stream.add(table, self._threads())
-        return self
+        return self._in_one_pass(stream), with_extras(table, stream.plan, y, sample_weight)
 
     def merge(self, other: "Estimator") -> Self:
         """Add the rows that another model has seen. It must have the same arguments."""
@@ -160,7 +170,9 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
                 f"The two models differ in their terms: {own.plan.terms.text()!r} and "
                 f"{other._stream.plan.terms.text()!r}."
             )
-        self._stream = own.merge(other._stream, self._threads())
+        self._stream = self._in_one_pass(own).merge(
+            other._in_one_pass(other._stream), self._threads()
+        )
         return self
 
     def _open(self, table: Table, has_y: bool) -> Stream:
@@ -168,7 +180,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         return self._open_for(table.names, table.names if by_position else None, has_y)
 
     def _open_for(
-        self, names: tuple[str, ...], array_names: tuple[str, ...] | None, has_y: bool
+        self, names: tuple[str, ...], array_names: tuple[str, ...] | None, response: Variable | bool
     ) -> Stream:
         check_choice("missing", self.missing, ("drop", "raise"))
         check_covariance(self.cov_type, self.cluster)
@@ -180,7 +192,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         columns = list(columns) if np.ndim(columns) else [columns]
         smooths = [columns] if self._joint_smooth and columns else [[own] for own in columns]
         cluster = None if self.cluster is None else str(self.cluster)
-        terms = model_terms(self.formula, smooths, names, (self.weights, cluster), has_y)
+        terms = model_terms(self.formula, smooths, names, (self.weights, cluster), response)
         plan, state, least_rows = self._start(
             Plan.of(terms, self.weights, cluster, self.missing == "drop")
         )
@@ -188,7 +200,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         kept = {
             name: deepcopy(own) for name, own in parameters.items() if name not in _RUN_PARAMETERS
         }
-        return Stream(plan, state, least_rows, kept, names, array_names)
+        return Stream(plan, state, least_rows, kept, names, array_names, plan.plain_columns())
 
     def _check_parameters(self, stream: Stream, problem: str, but: str | None = None) -> None:
         changed = [
@@ -234,19 +246,16 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
             )
+        if self._stream.clean:
+            self._stream = self._stream.settled()
         return self._stream
 
     def _solved(self, stream: Stream) -> Fit:
         """The fit, which is solved once. Waiting rows go into a copy, so asking changes nothing."""
         if not stream.solved:
-            tally = stream.tally
-            if tally.n_obs < 2:
-                raise TooFewRowsError(
-                    f"The model has {tally.n_obs} sample(s), which is too few for a fit "
-                    f"({tally.n_dropped:,} rows were dropped as missing)."
-                )
+            stream.check_rows()
             state = stream.flushed(self._threads()).state
-            stream.solved.append(self._solve(state, stream.plan, tally))
+            stream.solved.append(self._solve(state, stream.plan, stream.tally))
         return stream.solved[0]
 
     @property
@@ -292,6 +301,14 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         names = list(coefficients.names)
         return pd.DataFrame(coefficients.covariance.copy(), index=names, columns=names)
 
+    def wald_test(self, hypothesis: Any, value: Any = None) -> FTest:
+        """Test linear restrictions on the coefficients, with the model's covariance type.
+
+        `hypothesis` is text such as ``"x1 = x2, 2*g[b] = 1"``, a term whose coefficients are all to
+        be zero, a list of those, or a matrix R for R coefficients = `value`.
+        """
+        return wald_test(self._fit.coefficients, self._fitted.plan, hypothesis, value)
+
     def smooth_table(self) -> pd.DataFrame:
         """Each smooth with its effective degrees of freedom, its smoothness and its test."""
         return self._fit.smooth_table()
@@ -312,8 +329,15 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         return partial_effect(self._fit, stream.plan, stream.tally, term, at, derivative, level)
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
-        """Draw a term, or every smooth, and return the matplotlib axes: a list if several."""
-        terms = [own.label for own in self._fitted.plan.terms.smooths] if term is None else [term]
+        """Draw a term, and return the matplotlib axes.
+
+        With no term, draw every smooth, or else every main effect. Several axes come as a list.
+        """
+        model = self._fitted.plan.terms
+        main_effects = [own.label for own in model.linear if len(own.variables) == 1]
+        terms = [term] if term is not None else [own.label for own in model.smooths] or main_effects
+        if not terms:
+            raise PlmxError(f"{model.text()!r} has no smooth or main effect to draw.")
         effects = [self.partial_effect(own) for own in terms]
         axes = plotting.new_axes(len(terms)) if ax is None else list(np.ravel(ax))
         if len(axes) != len(terms):
@@ -361,7 +385,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
 
         if y is not None:
             table = one_table(X, self._fitted.array_names)
-            X = with_extras(table, self._fitted.plan.variables[0], y, None)
+            X = with_extras(table, self._fitted.plan, y, None)
         return self._by_row(X, "raise", lines, 1, first_slot=0)[0]
 
     def _mean(self, block: Block) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from plmx.data.columns import as_numbers, read_column
 from plmx.data.tables import Table
-from plmx.design.plan import SAMPLE_WEIGHT
+from plmx.design.plan import SAMPLE_WEIGHT, Plan
 from plmx.errors import PlmxError, suggestion
 from plmx.formula.expressions import evaluate
 from plmx.formula.parser import parse
@@ -21,12 +21,13 @@ def model_terms(
     smooths: Sequence[Sequence[Any]],
     names: Sequence[str],
     reserved: Sequence[Any],
-    has_y: bool,
+    response: Variable | bool,
 ) -> Terms:
     """The terms for a table with these column names.
 
     Without a formula, each of `smooths` lists one smooth's columns, and the other columns are
     linear. `reserved` columns, such as the weights, are not predictors unless a formula says so.
+    `response` stands in for a missing left side. It is True if y was passed beside the table.
     """
     predictors = [name for name in names if name not in reserved]
     left: Node | None = None
@@ -37,8 +38,10 @@ def model_terms(
         left, right = parse(formula)
     else:
         raise PlmxError(f"formula must be text such as 'y ~ x + s(z)', not {formula!r}.")
+    if left is None and isinstance(response, Variable):
+        left = response.expression
     if left is None:
-        if not has_y:
+        if not response:
             raise PlmxError(
                 "With no response in a formula, fit requires y to be passed, "
                 "but the target y is None."
@@ -58,9 +61,9 @@ def _column(column: Any, names: Sequence[str]) -> str:
     return str(column)
 
 
-def with_extras(table: Table, response: Variable, y: Any, sample_weight: Any) -> Table:
+def with_extras(table: Table, plan: Plan, y: Any, sample_weight: Any) -> Table:
     """A table that also holds the response and the weights that were passed beside it."""
-    extras = {}
+    extras, response = {}, plan.variables[0]
     if y is not None:
         if response.is_column:
             extras[response.columns[0]] = y
@@ -74,6 +77,8 @@ def with_extras(table: Table, response: Variable, y: Any, sample_weight: Any) ->
             f"To take weights from a column, make the model with weights={sample_weight!r}."
         )
     if sample_weight is not None:
+        if plan.weights is not None:
+            raise PlmxError(f"Give either weights={plan.weights!r} or sample_weight=, not both.")
         extras[SAMPLE_WEIGHT] = sample_weight
     return table.with_vectors(extras) if extras else table
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from plmx.arrays import Floats
 from plmx.design.plan import MAX_COLUMNS, Plan
@@ -131,10 +132,13 @@ class OnlinePLM(Estimator):
             raise PlmxError('method="blockwise" keeps nothing from which to compute a criterion.')
         if criterion == "cv" and isinstance(state, Pooled) and not state.products:
             raise PlmxError('The pooled summary holds what "cv" needs only with bandwidth="cv".')
-        h = _axis_values(bandwidth, len(criteria.sample.finest))
+        given = _read_bandwidth(bandwidth, stream.plan)
+        if isinstance(given, str) or given.by_term:
+            raise PlmxError(f"A criterion needs one number for each axis, not {bandwidth!r}.")
+        h = given.common
         if (h < criteria.sample.finest).any():
             raise ResolutionError(f"The cells resolve no bandwidth under {criteria.sample.finest}.")
-        return criteria.cv(h) if criterion == "cv" else criteria.gcv(h)[0]
+        return criteria.cv(h) if criterion == "cv" else criteria.gcv(h)
 
     def _default_smooth(self) -> Sequence[Any]:
         return [-1]
@@ -220,6 +224,8 @@ def _read_bandwidth(bandwidth: Any, plan: Plan) -> str | Bandwidth:
         check_choice("bandwidth", bandwidth, RULES)
         return bandwidth
     axes = plan.terms.smooths[0].variables
+    if isinstance(bandwidth, pd.Series) and not isinstance(bandwidth.index, pd.RangeIndex):
+        bandwidth = bandwidth.to_dict()
     if not isinstance(bandwidth, Mapping):
         return Bandwidth(_axis_values(bandwidth, len(axes)))
     if any(_entry(bandwidth, [axis]) is not None for axis in axes):
@@ -256,7 +262,7 @@ def _axis_values(bandwidth: Any, n_axes: int) -> Floats:
     values = [
         pd.Timedelta(own).total_seconds() if isinstance(own, timedelta | np.timedelta64) else own
         for own in (
-            list(bandwidth) if np.ndim(bandwidth) == 1 else [np.asarray(bandwidth)[()]] * n_axes
+            list(bandwidth) if is_list_like(bandwidth) else [np.asarray(bandwidth)[()]] * n_axes
         )
     ]
     if len(values) != n_axes or not all(

@@ -1,14 +1,19 @@
 """Everything that a model holds. It is immutable, so a call that fails changes nothing."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.data.sources import one_table
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
-from plmx.design.plan import Plan
-from plmx.design.reading import read_block
+from plmx.design.plan import SAMPLE_WEIGHT, Plan
+from plmx.design.reading import is_ordinary, read_block
 from plmx.design.tally import Tally
+from plmx.errors import TooFewRowsError
 from plmx.inference.fit import Fit
 from plmx.passes.local import Backlog, Pass
 
@@ -25,8 +30,9 @@ class State(Protocol):
 class Stream:
     """A state, and the small blocks that wait to be absorbed into it.
 
-    `tally` covers both, and `absorbed` the state alone. `parameters` are the estimator's when the
-    stream began, and `array_names` are the names for the columns of an array.
+    `tally` covers both, and `absorbed` the state alone. The newest blocks may wait in `clean`,
+    outside the tally, if they hold nothing but ordinary numbers. `parameters` are the estimator's
+    when the stream began, and `array_names` are the names for the columns of an array.
     """
 
     plan: Plan
@@ -35,9 +41,12 @@ class Stream:
     parameters: dict[str, Any]
     input_names: tuple[str, ...]
     array_names: tuple[str, ...] | None
+    plain_columns: tuple[str, ...] | None
     tally: Tally = field(default_factory=Tally)
     absorbed: Tally = field(default_factory=Tally)
     backlog: Backlog = field(default_factory=Backlog)
+    clean: tuple[Floats, ...] = ()
+    n_clean: int = 0
     # Holds the solved fit, once a result has been asked for. `replace` leaves it behind.
     solved: list[Fit] = field(default_factory=list, init=False)
 
@@ -45,13 +54,53 @@ class Stream:
         return {**self.__dict__, "solved": []}
 
     def add(self, table: Table, n_threads: int) -> "Stream":
-        """Take one table. A small one only joins the backlog."""
+        """Take one table. A small one only waits."""
         if table.n_rows >= self.least_rows:
             return self.absorb([table], n_threads)
-        block = read_block(self.plan, table, self.tally.n_read).detached()
+        if (numbers := self._clean_numbers(table)) is not None:
+            clean = (*self.clean, numbers)
+            clean = (np.concatenate(clean),) if len(clean) > 256 else clean
+            stream = self._with(clean=clean, n_clean=self.n_clean + table.n_rows)
+        else:
+            stream = self.settled()
+            block = read_block(self.plan, table, stream.tally.n_read)
+            stream = stream._waiting(block.detached())
+        full = stream.backlog.n_rows + stream.n_clean >= self.least_rows
+        return stream.flushed(n_threads) if full else stream
+
+    def _with(self, **changes: Any) -> "Stream":
+        """`dataclasses.replace`, at a fifth of its cost."""
+        stream = object.__new__(Stream)
+        stream.__dict__.update(self.__dict__, solved=[], **changes)
+        return stream
+
+    def _clean_numbers(self, table: Table) -> Floats | None:
+        """A copy of the used columns, if they are numbers that could fail no check."""
+        names, kinds = self.plain_columns, self.tally.kinds
+        if names is None or not 0 < kinds.count("numbers") == len(kinds) or not table.n_rows:
+            return None
+        numbers = table.numbers(names)
+        if numbers is None or SAMPLE_WEIGHT in table.names or not is_ordinary(numbers):
+            return None
+        return numbers
+
+    def _waiting(self, block: Block) -> "Stream":
         tally = self.tally.merge(block.tally, self.plan)
-        stream = replace(self, tally=tally, backlog=self.backlog.add(block, self.plan))
-        return stream.flushed(n_threads) if stream.backlog.n_rows >= self.least_rows else stream
+        return self._with(tally=tally, backlog=self.backlog.add(block, self.plan))
+
+    def settled(self) -> "Stream":
+        """The same rows, all of them in the tally."""
+        if not self.clean:
+            return self
+        table = one_table(np.concatenate(self.clean), self.plain_columns)
+        return self._with(clean=(), n_clean=0)._waiting(read_block(self.plan, table))
+
+    def check_rows(self) -> None:
+        if self.tally.n_obs < 2:
+            raise TooFewRowsError(
+                f"The model has {self.tally.n_obs} sample(s), which is too few for a fit "
+                f"({self.tally.n_dropped:,} rows were dropped as missing)."
+            )
 
     def absorb(
         self,
@@ -59,44 +108,32 @@ class Stream:
         n_threads: int,
         on_rows: Callable[[int], object] | None = None,
     ) -> "Stream":
-        """Take tables that can be read more than once."""
-        state, added = self._absorbed(tables, n_threads, on_rows)
-        absorbed, tally = (own.merge(added, self.plan) for own in (self.absorbed, self.tally))
-        return replace(self, state=state, tally=tally, absorbed=absorbed)
-
-    def flushed(self, n_threads: int) -> "Stream":
-        if not self.backlog.blocks:
-            return self
-        state, _ = self._absorbed(self.backlog.blocks, n_threads, None)
-        return replace(self, state=state, absorbed=self.tally, backlog=Backlog())
-
-    def _absorbed(
-        self,
-        parts: Iterable[Table | Block],
-        n_threads: int,
-        on_rows: Callable[[int], object] | None,
-    ) -> tuple[State, Tally]:
+        """Absorb the waiting rows, and then tables that can be read more than once."""
+        stream = self.settled()
         rows = Pass(
             self.plan,
-            parts,
-            before=self.absorbed,
-            first_row=self.tally.n_read,
+            tables,
+            waiting=stream.backlog,
+            before=stream.absorbed,
             least_rows=self.least_rows,
             n_threads=n_threads,
             on_rows=on_rows,
         )
-        return self.state.absorb(rows), rows.own_tally
+        state = stream.state.absorb(rows)
+        return stream._with(state=state, tally=rows.tally, absorbed=rows.tally, backlog=Backlog())
+
+    def flushed(self, n_threads: int) -> "Stream":
+        return self.absorb((), n_threads) if self.clean or self.backlog.blocks else self
 
     def merge(self, other: "Stream", n_threads: int) -> "Stream":
-        tally = self.tally.merge(other.tally, self.plan)
-        backlog = self.backlog
+        """These rows, and then the other stream's."""
+        stream, other = self.settled(), other.settled()
+        if other.absorbed.n_read:
+            stream = stream.flushed(n_threads)
+            tally = stream.tally.merge(other.absorbed, self.plan)
+            stream = stream._with(
+                state=stream.state.merge(other.state), tally=tally, absorbed=tally
+            )
         for block in other.backlog.blocks:
-            backlog = backlog.add(block, self.plan)
-        stream = replace(
-            self,
-            state=self.state.merge(other.state),
-            tally=tally,
-            absorbed=self.absorbed.merge(other.absorbed, self.plan),
-            backlog=backlog,
-        )
-        return stream.flushed(n_threads) if backlog.n_rows >= self.least_rows else stream
+            stream = stream._waiting(block)
+        return stream.flushed(n_threads) if stream.backlog.n_rows >= self.least_rows else stream

@@ -7,7 +7,19 @@ import numpy as np
 
 from plmx.data.columns import Column, Factor, as_numbers
 from plmx.errors import PlmxError, suggestion
-from plmx.formula.syntax import Call, Chain, Constant, Dot, Group, Name, Node, Unary, text, walk
+from plmx.formula.syntax import (
+    Call,
+    Chain,
+    Constant,
+    Dot,
+    Group,
+    Name,
+    Node,
+    Unary,
+    children,
+    text,
+    walk,
+)
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -22,6 +34,19 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Any:
     return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
 
 
+_ONE_TO_ONE = {
+    "I",
+    "asinh",
+    "atan",
+    "exp",
+    "expm1",
+    "log",
+    "log10",
+    "log1p",
+    "log2",
+    "sqrt",
+    "tanh",
+}
 _SAME_IN_NUMPY = "abs cos exp expm1 floor log10 log1p log2 sign sin sqrt tan tanh"
 # Each function comes with the names of its arguments, and how many of them it needs.
 FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...], int]] = {
@@ -58,6 +83,13 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 FACTOR_CALLS = ("factor", "as.factor", "C")
 SMOOTH_CALLS = ("s", "te", "ti")
 _TERM_CALLS = (*FACTOR_CALLS, *SMOOTH_CALLS, "offset")
+
+
+def is_invertible(node: Node) -> bool:
+    """Whether an expression is a column, or a plainly one-to-one function of one."""
+    if isinstance(node, Call) and node.function in _ONE_TO_ONE and len(children(node)) == 1:
+        return is_invertible(children(node)[0])
+    return isinstance(node, Name)
 
 
 def check_expression(node: Node) -> None:

@@ -11,8 +11,6 @@ from plmx.arrays import Floats
 from plmx.design.matrix import Key
 from plmx.errors import PlmxError
 
-INTERCEPT = "Intercept"
-
 
 def critical_value(level: float, df: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):

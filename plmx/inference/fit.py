@@ -25,14 +25,14 @@ class Fit(ABC):
     def variances(self, block: Block) -> tuple[Floats, Floats]:
         """The variance of the estimated mean, and that of the noise in a row of unit weight."""
 
-    @abstractmethod
     def smooth_effect(
         self, smooth: int, z: list[Floats], derivative: int | None
     ) -> tuple[Floats, Floats]:
         """A smooth and its standard error, or those of its slope along the axis `derivative`."""
+        raise NotImplementedError("A fit with smooths must give their effects.")
 
-    @abstractmethod
-    def smooth_table(self) -> pd.DataFrame: ...
+    def smooth_table(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=["edf", "statistic", "p_value"], dtype=float)
 
     @abstractmethod
     def statistics(self) -> dict[str, float]:

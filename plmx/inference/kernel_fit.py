@@ -6,12 +6,12 @@ from scipy.special import fdtrc
 
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
-from plmx.design.contrasts import coefficient_names
+from plmx.design.contrasts import column_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, TooFewRowsError
-from plmx.inference.coefficients import INTERCEPT, Coefficients
+from plmx.inference.coefficients import Coefficients
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
 from plmx.linalg import cholesky_inverse, quadratic_forms
@@ -19,8 +19,9 @@ from plmx.solvers.curve import Estimate
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.summaries.clusters import ClusterTotals
 
-# Clustered errors from a stream are refused if its running fits were this far from the last.
-_MOST_DRIFT = 0.1
+# Errors from a stream are refused if its running fits were this far from the last: with clusters,
+# and without.
+_MOST_DRIFT, _MOST_UNSCORED = 0.1, 1 / 3
 
 
 class KernelFit(Fit):
@@ -49,6 +50,7 @@ class KernelFit(Fit):
             )
         self._noise = self._rss / self._residual_df
         self._clusters = self._cluster_totals()
+        self._unscored = self._unscored_noise()
         self._n_clusters = 0 if self._clusters is None else len(self._clusters.labels)
         self._correction = sandwich_factor(
             settings.cov_type, tally.n_obs, len(slopes.kept) + partialled.edf, self._n_clusters
@@ -68,29 +70,34 @@ class KernelFit(Fit):
         ]
         return ", ".join(parts + ["density weights"] * settings.density_weighted)
 
+    def _unscored_noise(self) -> float:
+        """The noise variance that a stream's running fits took up, and the last fit does not.
+
+        It counts once in a sandwich if it is even, and three times if a slope drifted. Which it
+        was is not known, so it is counted twice.
+        """
+        scored = self.solution.scored
+        if scored is None or self._rss < 1e8 * self.solution.regression.least_rss:
+            return 0.0
+        missing = self._rss - scored.squares[0]
+        if abs(missing) > (_MOST_UNSCORED if scored.clusters is None else _MOST_DRIFT) * self._rss:
+            raise _needs_two_passes(f"the fit to {self._plan.variables[0].label!r} drifts along it")
+        return 2 * max(missing, 0.0) / self._tally.n_obs
+
     def _cluster_totals(self) -> ClusterTotals | None:
-        clusters, slopes = self.solution.clusters, self._slopes
-        if clusters is None:
+        scored, kept = self.solution.scored, self._slopes.kept
+        if scored is None or scored.clusters is None:
             return None
-        weighted = self.solution.partialled.grams[..., 1]
-        columns = np.r_[0, slopes.kept]
-        final = np.r_[slopes.rss, weighted.diagonal()[slopes.kept]]
-        running = rekeyed(clusters.squares, clusters.keys, self._keys)[columns]
-        drifted = np.abs(running - final) > _MOST_DRIFT * final
-        drifted[0] &= self._rss > 1e3 * self.solution.regression.least_rss
-        if drifted.any():
-            column = columns[np.flatnonzero(drifted)[-1]]
-            term = (
-                self._plan.terms.linear[self._keys[column][0]]
-                if column
-                else self._plan.variables[0]
-            )
-            raise PlmxError(
-                f"Clustered errors cannot be had from this stream in one pass, because "
-                f"{term.label!r} drifts along it. Shuffle the rows, or give fit() the table or a "
-                "list of its blocks, which it can read twice."
-            )
-        return clusters.sums.totals()
+        final = self.solution.partialled.grams[..., 1].diagonal()[kept]
+        running = rekeyed(scored.squares, scored.keys, self._keys)[kept]
+        if (drifted := np.abs(running - final) > _MOST_DRIFT * final).any():
+            term = self._plan.terms.linear[self._keys[kept[drifted.argmax()]][0]]
+            raise _needs_two_passes(f"{term.label!r} drifts along it")
+        totals, n_obs = scored.clusters.totals(), self._tally.n_obs
+        # A fit follows a cluster that is a large part of its rows, and hides that cluster's score.
+        if scored.own_share - np.sum(totals.counts**2) / n_obs > _MOST_DRIFT * n_obs:
+            raise _needs_two_passes(f"its parts each hold too few values of {self._plan.cluster!r}")
+        return totals
 
     def _curve_design_effect(self) -> float:
         """How much clustering inflates the curve's variance, if a cluster's rows correlate equally.
@@ -98,11 +105,12 @@ class KernelFit(Fit):
         That is the inflation of the level's variance, times the chance that two rows of a cluster
         fall in one kernel window.
         """
-        clusters, meat = self._clusters, self.solution.meat
-        if clusters is None or meat is None or (clusters.counts == 1).all():
+        clusters, meat, places = self._clusters, self.solution.meat, self.solution.places
+        if clusters is None or meat is None or places is None or (clusters.counts == 1).all():
             return 1.0
-        pairs = clusters.counts * (clusters.counts - 1)
-        spread = clusters.scatter / np.maximum(clusters.counts - 1, 1)
+        own = places.totals()
+        pairs = own.counts * (own.counts - 1)
+        spread = own.scatter / np.maximum(own.counts - 1, 1)
         overlap = np.prod(1 + spread / self.solution.bandwidth[:, None] ** 2, axis=0) ** -0.5
         excess = clusters.scores[0] @ clusters.scores[0] / meat.matrix[0, 0] - 1
         return 1 + max(excess, 0.0) * float(pairs @ overlap / pairs.sum())
@@ -111,16 +119,16 @@ class KernelFit(Fit):
         """The covariance of the mean residual and the slopes."""
         solution, kept = self.solution, self._slopes.kept
         keys = (CONSTANT, *(self._keys[j] for j in kept))
+        even = np.zeros((len(keys), len(keys)))
+        even[0, 0] = solution.gram.mass
+        even[1:, 1:] = solution.partialled.grams[..., 2][np.ix_(kept, kept)]
         if self._clusters is not None:
             scores = rekeyed(self._clusters.scores, self._clusters.keys, keys)
             meat = scores @ scores.T
         elif solution.meat is not None:
-            meat = solution.meat.laid_out(keys[1:])
+            meat = solution.meat.laid_out(keys[1:]) + self._unscored * even
         else:
-            meat = np.zeros((len(keys), len(keys)))
-            meat[0, 0] = solution.gram.mass
-            meat[1:, 1:] = solution.partialled.grams[..., 2][np.ix_(kept, kept)]
-            meat *= self._rss / self._coefficient_df
+            meat = self._rss / self._coefficient_df * even
         bread = np.zeros_like(meat)
         bread[0, 0] = 1 / solution.gram.mass
         bread[1:, 1:] = cholesky_inverse(self._slopes.factor)
@@ -133,9 +141,7 @@ class KernelFit(Fit):
 
     def _coefficients(self) -> Coefficients:
         kept, contrast = self._slopes.kept, self._slopes.contrast
-        names = coefficient_names(self._plan, self._tally, True)
-        if self._plan.terms.intercept:
-            names = {CONSTANT: INTERCEPT} | names
+        names = column_names(self._plan, self._tally, has_level=True)
         to_intercept = np.eye(1 + len(kept))
         to_intercept[0, 1:] = -self._means[kept]
         own, keys = (CONSTANT, *(self._keys[j] for j in kept)), tuple(names)
@@ -174,7 +180,7 @@ class KernelFit(Fit):
     def _local_noise(self, local: Estimate) -> Floats:
         if not self._settings.robust:
             return np.full_like(local.sd, self._noise)
-        return local.noise * self._correction
+        return (local.noise + self._unscored) * self._correction
 
     def _variance(self, local: Estimate, x: Floats, with_bias: bool) -> Floats:
         """The smoother's variance, plus that of x'slopes."""
@@ -193,9 +199,11 @@ class KernelFit(Fit):
         gain = max(flat - solution.regression.solve(partialled.plain).rss, 0.0)
         noise, residual_df = self._noise, self._residual_df
         if solution.meat is not None:
-            noise = solution.meat.on_curve / partialled.edf * self._correction * self._design_effect
+            noise = solution.meat.on_curve / partialled.edf + self._unscored
+            noise *= self._correction * self._design_effect
             residual_df = min(residual_df, self.coefficients.df)
-        df = partialled.model_df - 1 + len(h) * isinstance(self._settings.bandwidth, str)
+        n_chosen = len(h) * solution.n_blocks * isinstance(self._settings.bandwidth, str)
+        df = partialled.model_df - 1 + n_chosen
         statistic = gain / df / noise if noise > 0 and partialled.edf > 1.001 else np.nan
         row = {
             "edf": partialled.edf - self._plan.terms.intercept,
@@ -215,8 +223,12 @@ class KernelFit(Fit):
     def notes(self) -> list[str]:
         criteria = self.solution.criteria
         if criteria is None:
-            return ["Blockwise estimates keep the bias of one block, so their intervals can miss."]
-        notes = []
+            return [
+                "Each block was smoothed alone, so the edf, the test and the measures of fit are",
+                "those within blocks, and a column that is constant in each block is aliased.",
+                "The estimates keep the bias of one block, so their intervals can miss.",
+            ]
+        notes = list(self.solution.notes)
         for label, z in zip(
             self._plan.labels(self._plan.smooths[0]), criteria.sample.sites, strict=True
         ):
@@ -227,3 +239,10 @@ class KernelFit(Fit):
                     f"{label} has {count} distinct value(s), so the curve is {shape} in it."
                 )
         return notes
+
+
+def _needs_two_passes(cause: str) -> PlmxError:
+    return PlmxError(
+        f"Robust errors cannot be had from this stream in one pass, because {cause}. Shuffle the "
+        "rows, or give fit() the table or a list of its blocks, which it can read twice."
+    )

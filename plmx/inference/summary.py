@@ -39,7 +39,12 @@ class Summary:
             tables[caption] = _cells(coefficients.rename(columns={"statistic": "t"}))
         if plan.smooths:
             tables["Smooths"] = _cells(fit.smooth_table().rename(columns={"statistic": "F"}))
-        closing = [", ".join(f"{name} {value:.4g}" for name, value in fit.statistics().items())]
+        closing = [
+            ", ".join(
+                f"{name} {value:{'.4g' if abs(value) < 1e3 else ',.1f'}}"
+                for name, value in fit.statistics().items()
+            )
+        ]
         if coefficients["estimate"].isna().any():
             closing.append("An aliased column is spanned by a smooth or by the columns above it.")
         if not fit.converged:

@@ -56,17 +56,18 @@ class Backlog:
 class Pass:
     """Rows that a solver may go over as often as it needs, without seeing their source.
 
-    Tables of fewer than `least_rows` rows are joined. Once the rows have been read, `own_tally`
-    covers them, and `tally` also the rows that came `before`.
+    The `waiting` rows come first, and order is kept. Tables of fewer than `least_rows` rows are
+    joined. Once the rows have been read, `own_tally` covers them, and `tally` also the rows that
+    came `before`.
     """
 
     def __init__(
         self,
         plan: Plan,
-        parts: Iterable[Table | Block],
+        tables: Iterable[Table],
         *,
+        waiting: Backlog | None = None,
         before: Tally | None = None,
-        first_row: int = 0,
         least_rows: int = 1,
         n_threads: int = 1,
         on_rows: Callable[[int], object] | None = None,
@@ -75,8 +76,8 @@ class Pass:
         self.n_threads = n_threads
         self.tally = self._before = before or Tally()
         self.own_tally = Tally()
-        self._parts = parts
-        self._first_row = first_row
+        self._tables = tables
+        self._waiting = waiting or Backlog()
         self._least_rows = least_rows
         self._on_rows = on_rows
 
@@ -110,19 +111,18 @@ class Pass:
         self.own_tally = tally
 
     def _readers(self, most_rows: int) -> Iterator[Callable[[], Block]]:
-        backlog = Backlog()
-        first_row = self._first_row
-        for part in self._parts:
-            if isinstance(part, Block):
-                backlog = backlog.add(part, self.plan)
-            elif part.n_rows < self._least_rows:
-                backlog = backlog.add(read_block(self.plan, part, first_row), self.plan)
-            else:
-                for start, chunk in part.chunks(most_rows):
-                    yield partial(read_block, self.plan, chunk, first_row + start)
-            first_row += part.n_rows
-            if backlog.n_rows >= self._least_rows:
+        backlog = self._waiting
+        first_row = self._before.n_read + sum(block.tally.n_read for block in backlog.blocks)
+        for table in self._tables:
+            small = table.n_rows < self._least_rows
+            if small:
+                backlog = backlog.add(read_block(self.plan, table, first_row), self.plan)
+            if backlog.blocks and (not small or backlog.n_rows >= self._least_rows):
                 yield partial(concatenate, backlog.blocks, self.plan)
                 backlog = Backlog()
+            if not small:
+                for start, chunk in table.chunks(most_rows):
+                    yield partial(read_block, self.plan, chunk, first_row + start)
+            first_row += table.n_rows
         if backlog.blocks:
             yield partial(concatenate, backlog.blocks, self.plan)

@@ -1,31 +1,35 @@
 """Chooses the bandwidth of a partially linear model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
 from plmx.arrays import Floats, Mask
 from plmx.design.matrix import rekeyed
+from plmx.linalg import cholesky_inverse
 from plmx.solvers.curve import Bandwidth, KernelCurve
 from plmx.solvers.local_fit import LocalFit
+from plmx.solvers.octave_search import minimise
 from plmx.solvers.plugin import plug_in
-from plmx.solvers.robinson import Regression
+from plmx.solvers.robinson import Regression, Slopes
 from plmx.summaries.nodes import Nodes
 from plmx.summaries.samples import Sample
-
-# Maps a point to a criterion's value and the smoother's effective degrees of freedom.
-Objective: TypeAlias = Callable[[Floats], tuple[float, float]]
 
 RULES = ("gcv", "cv", "plugin")
 # A row whose leverage is nearer to 1 than this can only be predicted by extrapolation.
 _ISOLATED = 1e-3
+# While searching, no row's residual is divided by less than this, or one row in a tail could set
+# the bandwidth for all.
+_LEAST_REST = 0.02
+# In one variable, at most this share of the rows may be fitted mostly by themselves.
+_MOST_ALONE = 0.1
+# The changes in a slope, in standard errors, that show a biased fit.
+_HALVING_GAP, _PLUG_IN_GAP = 1.0, 3.0
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A bandwidth for `n_rows` rows.
+    """A bandwidth for `n_rows` rows, and what the summary should say of it.
 
     On an `unresolved` axis the cells are too wide for the bandwidth that was wanted. The one
     given there is only fit for provisional use.
@@ -34,6 +38,17 @@ class Selection:
     bandwidth: Bandwidth
     unresolved: Mask
     n_rows: int
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Trial:
+    """A fit at one bandwidth. If `erratic`, it is too near to interpolating to be judged."""
+
+    value: float
+    edf: float
+    erratic: bool
+    slopes: Slopes
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +64,26 @@ class Criteria:
         curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, rough)
         return curve.nodes, curve.at_nodes()
 
-    def gcv(self, h: Floats, rough: bool = False) -> tuple[float, float]:
-        """(RSS / W) / (1 - edf / n)^2, with W the sum of the weights, and the edf."""
+    def _trial(self, rule: str, h: Floats, rough: bool = True) -> _Trial:
         nodes, local = self._smoothed(h, rough)
-        edf = float(nodes.mass @ local.leverage)
-        rss = self.regression.solve(nodes.residual_gram(local.fitted)).rss
-        room = 1 - edf / self.sample.n_distinct
-        return rss / self.sample.gram.mass / room**2 if room > 0 else np.inf, edf
+        edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local)
+        mass, n_units = self.sample.gram.mass, self.sample.n_units
+        erratic = edf > (n_units - len(self.regression.active)) / 2
+        erratic |= len(h) == 1 and float(nodes.mass @ (rest < 0.5)) > _MOST_ALONE * mass
+        if rule == "cv":
+            inflation = np.maximum(rest, _LEAST_REST) ** -2.0
+            slopes = self.regression.solve(nodes.residual_gram(local.fitted, inflation))
+            # An isolated row's error is lost to the cap. Predicted by one neighbour, it would be
+            # twice the mean.
+            counted = mass - 2 * float(nodes.mass @ (1 - np.maximum(rest, 0.0) ** 2 * inflation))
+            return _Trial(slopes.rss / counted if counted > 0 else np.inf, edf, erratic, slopes)
+        slopes = self.regression.solve(nodes.residual_gram(local.fitted))
+        value = slopes.rss / mass / (1 - edf / n_units) ** 2 if edf < n_units else np.inf
+        return _Trial(value, edf, erratic, slopes)
+
+    def gcv(self, h: Floats) -> float:
+        """(RSS / W) / (1 - edf / n)^2, with W the sum of the weights."""
+        return self._trial("gcv", h, rough=False).value
 
     def cv(self, h: Floats) -> float:
         """The weighted mean of the squared leave-one-out errors."""
@@ -68,28 +96,9 @@ class Criteria:
         )
         return self.regression.solve(gram).rss / self.sample.gram.mass
 
-    def _trimmed_cv(self, least: Floats) -> Objective:
-        """`cv` and the edf, without the rows that are isolated at the bandwidth `least`.
-
-        One such row could set the bandwidth for all. The same rows are left out at every
-        bandwidth, since dropping a hard row only at small ones would favour those.
-        """
-        nodes, local = self._smoothed(least, rough=True)
-        lone = nodes.z[0, self._rest(nodes, local) <= _ISOLATED]
-
-        def objective(h: Floats) -> tuple[float, float]:
-            nodes, local = self._smoothed(h, rough=True)
-            counted = ~np.isin(nodes.z[0], lone)
-            inflation = counted / np.maximum(self._rest(nodes, local), _ISOLATED) ** 2
-            rss = self.regression.solve(nodes.residual_gram(local.fitted, inflation)).rss
-            mass = float(nodes.mass @ counted)
-            return rss / mass if mass > 0 else np.inf, float(nodes.mass @ local.leverage)
-
-        return objective
-
     def _rest(self, nodes: Nodes, local: LocalFit) -> Floats:
         """One less the leverage of a row, with its copies, at each node."""
-        copies = self.sample.gram.n_rows / self.sample.n_distinct
+        copies = self.sample.gram.n_rows / self.sample.n_units
         return 1 - nodes.row_leverage(copies * local.leverage)
 
     def _lone_error(self, z: Floats, h: Floats) -> Floats:
@@ -112,26 +121,62 @@ class Criteria:
         usual = sample.spread * n_rows ** (-1 / (4 + len(least)))
         if rule == "plugin":
             h = self._plug_in(np.clip(usual, least, most), most)
-            stuck = h < sample.finest
         else:
-            h = self._search(lambda own: self.gcv(own, rough=True), least, most)
-            if rule == "cv":
-                floor = np.maximum(least, np.minimum(h, usual) / 2)
-                h = self._search(self._trimmed_cv(floor), floor, most)
-            stuck = h <= sample.finest * (1 + 1e-9)
+            h = self._search(rule, least, most)
         # Cells wider than the usual bandwidth can hide the whole curve, and no rule would know.
-        return Selection(
-            Bandwidth(np.clip(h, least, most)), stuck | (usual < sample.finest), n_rows
-        )
+        unresolved = np.minimum(h, usual) <= sample.finest * (1 + 1e-9)
+        return Selection(Bandwidth(np.clip(h, least, most)), unresolved, n_rows)
 
-    def _search(self, criterion: Objective, least: Floats, most: Floats) -> Floats:
-        unit, n_rows = self.sample.spread, self.sample.n_distinct
-        room = (n_rows - len(self.regression.active)) / 2
+    def guarded(self, rule: str | Bandwidth) -> Selection:
+        """`select`, with a check that the slopes are not biased by too smooth a curve.
+
+        The rules aim at prediction. Where x follows a part of g that they smooth away, the slopes
+        take it up, and then they move when the bandwidth shrinks.
+        """
+        selection = self.select(rule)
+        if (
+            isinstance(rule, Bandwidth)
+            or selection.unresolved.any()
+            or not len(self.regression.active)
+        ):
+            return selection
+        h, notes = selection.bandwidth.common, []
+        trial = self._trial("gcv", h)
+        if rule == "plugin":
+            searched = self.select("gcv")
+            other = self._trial("gcv", searched.bandwidth.common)
+            if other.value < trial.value and self._gap(trial, other) > _PLUG_IN_GAP:
+                selection, trial, h = searched, other, searched.bandwidth.common
+                notes.append("The plug-in rule missed part of the curve, so GCV chose instead.")
+        least, unresolved, chosen = _bounds(self.sample)[0], selection.unresolved, h
+        while ((half := np.maximum(h / 2, least)) < 0.8 * h).any():
+            finer = self._trial("gcv", half)
+            if finer.erratic or self._gap(trial, finer) <= _HALVING_GAP:
+                break
+            h, trial = half, finer
+            unresolved = unresolved | (0.8 * h <= self.sample.finest)
+        if h is not chosen:
+            notes.append(
+                "The bandwidth was cut until the slopes settled. If the smooth variable is skewed, "
+                "its logarithm may serve better."
+            )
+        return Selection(Bandwidth(h), unresolved, selection.n_rows, tuple(notes))
+
+    def _gap(self, trial: _Trial, finer: _Trial) -> float:
+        """The largest change in a slope between two fits, in standard errors."""
+        slopes = finer.slopes
+        if not len(slopes.kept) or slopes.rss < 1e8 * self.regression.least_rss:
+            return 0.0
+        noise = max(slopes.rss, trial.slopes.rss) / max(self.sample.n_units - finer.edf, 1.0)
+        se = np.sqrt(noise * cholesky_inverse(slopes.factor).diagonal())
+        return float(np.max(np.abs(slopes.contrast - trial.slopes.contrast)[slopes.kept] / se))
+
+    def _search(self, rule: str, least: Floats, most: Floats) -> Floats:
+        unit = self.sample.spread
 
         def objective(octaves: Floats) -> tuple[float, float]:
-            value, edf = criterion(unit * np.exp2(octaves))
-            # Near interpolation both criteria are erratic.
-            return value if edf <= room else np.inf, edf
+            trial = self._trial(rule, unit * np.exp2(octaves))
+            return np.inf if trial.erratic else trial.value, trial.edf
 
         return unit * np.exp2(minimise(objective, np.log2(least / unit), np.log2(most / unit)))
 
@@ -144,8 +189,8 @@ class Criteria:
         squares = (
             slopes.contrast @ rekeyed(gram.matrix, gram.keys, sample.keys, 2) @ slopes.contrast
         )
-        noise = slopes.rss / max(sample.n_distinct - nodes.mass @ local.leverage, 1.0)
-        h = plug_in(sample, slopes.contrast @ sample.site_values[1:], float(squares), float(noise))
+        noise = slopes.rss / max(sample.n_units - nodes.mass @ local.leverage, 1.0)
+        h = plug_in(sample, slopes.contrast, float(squares), float(noise))
         return np.where(np.isnan(h), pilot, np.minimum(h, most))
 
 
@@ -158,50 +203,3 @@ def _bounds(sample: Sample) -> tuple[Floats, Floats]:
         least[axis] = np.median(steps) / 4 if len(steps) else sample.spread[axis]
     least = np.maximum(least, 1e-12 * sample.spread)
     return least, np.maximum(least, np.minimum(4 * gaps.sum(axis=1), 64 * sample.spread))
-
-
-def minimise(objective: Objective, low: Floats, high: Floats) -> Floats:
-    """Minimise a criterion of log2 bandwidths, which also returns the edf.
-
-    The trial points lie on a fixed lattice and the last step is a parabola, so rounding error in
-    the criterion moves the result by as little. A line search would amplify it.
-    """
-    seen: dict[tuple[float, ...], tuple[float, float]] = {}
-
-    def at(point: Floats) -> tuple[float, float]:
-        if (key := tuple(point)) not in seen:
-            seen[key] = objective(point)
-        return seen[key]
-
-    def better(point: Floats, than: Floats) -> bool:
-        return at(point)[0] < at(than)[0] * (1 - 1e-11)
-
-    # Go down from a nearly straight line, and on past the first minimum: a fast cycle shows
-    # only at a bandwidth that resolves it.
-    octave, rises = 1.0, 0
-    best = point = np.clip(np.full(len(low), octave), low, high)
-    while (point > low).any():
-        value, edf = at(point)
-        if value == np.inf or (rises > 1 and (edf > 700 or value > 1.3 * at(best)[0])):
-            break
-        octave -= 3 if rises > 1 and edf > 64 and len(low) == 1 else 1
-        point = np.clip(np.full(len(low), octave), low, high)
-        best, rises = (point, 0) if better(point, best) else (best, rises + 1)
-    if at(best)[0] == np.inf:
-        return high
-
-    moves = np.eye(len(low))
-    for step in (1.0, 0.5, 0.25):
-        start = None
-        while start is not best:
-            start = best
-            for move in (*(step * moves), *(-step * moves)):
-                while better(point := np.clip(best + move, low, high), best):
-                    best = point
-    vertex = best.copy()
-    for axis, move in enumerate(step * moves):
-        if low[axis] <= best[axis] - step and best[axis] + step <= high[axis]:
-            left, middle, right = at(best - move)[0], at(best)[0], at(best + move)[0]
-            if 1e-10 * middle < (bend := left + right - 2 * middle) < np.inf:
-                vertex[axis] += step * (left - right) / (2 * bend)
-    return vertex

@@ -21,7 +21,8 @@ from plmx.solvers.curve import Bandwidth, KernelCurve
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.solvers.lattice_curve import LatticeCurve, lattice_block
 from plmx.solvers.robinson import Partialled, Regression, free_keys
-from plmx.solvers.scores import ClusterScores, Meat, score_rows
+from plmx.solvers.scores import Meat, Scored, cluster_places, score_rows
+from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.gram import Gram
 from plmx.summaries.lattice import LatticeSums
 from plmx.summaries.samples import RowSample
@@ -37,9 +38,11 @@ class _Sums:
     gram: Gram
     partialled: Partialled
     log_bandwidths: Floats
+    places: ClusterSums | None
+    n_blocks: int = 1
     curve: LatticeSums | None = None
     meat: Meat | None = None
-    clusters: ClusterScores | None = None
+    scored: Scored | None = None
 
     @property
     def bandwidths(self) -> Floats:
@@ -50,9 +53,11 @@ class _Sums:
             self.gram.merge(other.gram),
             self.partialled.merge(other.partialled),
             self.log_bandwidths + other.log_bandwidths,
+            merged(self.places, other.places),
+            self.n_blocks + other.n_blocks,
             merged(self.curve, other.curve),
             merged(self.meat, other.meat),
-            merged(self.clusters, other.clusters),
+            merged(self.scored, other.scored),
         )
 
 
@@ -71,12 +76,12 @@ class Blockwise:
     def _add(self, block: Block, plan: Plan, n_threads: int) -> "Blockwise":
         settings, before = self.settings, self.sums
         z = block.numbers(plan.smooths[0])
-        sample = RowSample(Design.of(block, plan), z, block.weights)
+        sample = RowSample(Design.of(block, plan), z, block.weights, cluster_places(block, z))
         for_slopes, for_curve = self._bandwidths(sample, n_threads)
         smoother = KernelCurve(sample, for_slopes, 0, n_threads)
         local = smoother.at_nodes()
         logs = block.n_rows * np.log([for_slopes.common, for_curve])
-        own = _Sums(sample.gram, Partialled.of(smoother, local, True), logs)
+        own = _Sums(sample.gram, Partialled.of(smoother, local, True), logs, sample.clusters)
 
         scores = np.zeros(block.n_rows)
         if settings.robust:
@@ -85,19 +90,24 @@ class Blockwise:
             regression = Regression.of(running.gram, keys, keys[1:], len(z))
             residuals = rekeyed(sample.rows - local.fitted, sample.keys, keys)
             factor = smoother.density(local.mass) ** 2
-            scores, clusters = score_rows(
+            slopes = running.partialled.slopes(regression)
+            # A block's own curve absorbs what its rows share, so the level is scored without it.
+            centred = rekeyed(sample.rows + sample.shift[:, None], sample.keys, keys)
+            centred = centred - rekeyed(running.gram.means(), running.gram.keys, keys)[:, None]
+            scores, scored = score_rows(
                 block.reordered(sample.order),
-                smoother.nodes.z,
                 keys,
                 residuals,
                 local.leverage,
                 factor,
-                running.partialled.slopes(regression),
+                slopes,
                 settings.cov_type,
+                running.gram.n_rows,
+                slopes.contrast @ centred,
             )
             columns = np.vstack([np.ones(block.n_rows), factor * residuals])
             meat = Meat(keys, (columns * scores) @ columns.T, float(scores @ local.leverage))
-            own = replace(own, meat=meat, clusters=clusters)
+            own = replace(own, meat=meat, scored=scored)
         earlier = None if before is None else before.curve
         own = replace(own, curve=lattice_block(sample, for_curve, scores, earlier, n_threads))
         return replace(self, sums=merged(before, own))
@@ -125,5 +135,14 @@ class Blockwise:
         noise = None if sums.meat is None else sums.meat.matrix[0, 0] / sums.gram.mass
         curve = LatticeCurve(sums.curve, sums.gram, h, self.settings.degree, labels, noise)
         return Solution(
-            sums.gram, regression, sums.partialled, curve, h, None, sums.meat, sums.clusters
+            sums.gram,
+            regression,
+            sums.partialled,
+            curve,
+            h,
+            None,
+            sums.meat,
+            sums.scored,
+            sums.places,
+            sums.n_blocks,
         )

@@ -183,10 +183,12 @@ class KernelCurve(Curve):
         # From very far off, every row would seem as near as any other.
         distance, nearest = tree.query(np.clip(points.z.T / h, tree.mins - 1e6, tree.maxes + 1e6))
         far = np.flatnonzero(distance > REACH)
+        # A line through a few close rows must not be followed far beyond them.
+        gaps = np.minimum(np.abs(points.z - support[:, nearest]), REACH * h[:, None])
+        floor = np.maximum(points.floor, (gaps / 4) ** 2)
         if not len(far):
-            yield slice(None), points, 0.0
+            yield slice(None), replace(points, floor=floor), 0.0
             return
-        floor = np.broadcast_to(points.floor, points.z.shape)
         near = np.flatnonzero(distance <= REACH)
         if len(near):
             yield near, replace(points, z=points.z[:, near], floor=floor[:, near]), 0.0

@@ -10,7 +10,8 @@ from plmx.passes.local import Pass
 from plmx.solvers.bandwidth import Criteria
 from plmx.solvers.curve import Bandwidth, Curve
 from plmx.solvers.robinson import Partialled, Regression
-from plmx.solvers.scores import ClusterScores, Meat
+from plmx.solvers.scores import Meat, Scored
+from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.gram import Gram
 
 
@@ -30,7 +31,10 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Solution:
-    """`criteria` is None if blocks were smoothed alone, and `meat` is None for classical errors."""
+    """`meat` and `scored` are for robust errors, and `places` says where clusters lie in z.
+
+    If `n_blocks` blocks were each smoothed alone, there are no `criteria`.
+    """
 
     gram: Gram
     regression: Regression
@@ -39,7 +43,10 @@ class Solution:
     bandwidth: Floats
     criteria: Criteria | None
     meat: Meat | None
-    clusters: ClusterScores | None
+    scored: Scored | None
+    places: ClusterSums | None
+    n_blocks: int = 1
+    notes: tuple[str, ...] = ()
 
 
 class Method(Protocol):

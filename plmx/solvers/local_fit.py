@@ -80,7 +80,7 @@ def solve_local(
     """
     n_axes = len(bandwidth)
     inverse = 1 / sums.moments[0]
-    weights = [inverse]
+    weights, doubt = [inverse], np.zeros_like(inverse)
     if degree or derivative is not None:
         mean = [own * inverse for own in sums.moments[1 : 1 + n_axes]]
         if derivative is None:
@@ -93,7 +93,7 @@ def solve_local(
                 (a, b): own * inverse - mean[a] * mean[b]
                 for (a, b), own in zip(pairs, sums.moments[1 + n_axes :], strict=True)
             }
-            _solve_floored(covariance, floor / bandwidth[:, None] ** 2, tilt)
+            doubt = inverse * _solve_floored(covariance, floor / bandwidth[:, None] ** 2, tilt)
         level = float(derivative is None) - sum(a * b for a, b in zip(mean, tilt, strict=True))
         weights = [own * inverse for own in (level, *tilt)]
 
@@ -104,17 +104,22 @@ def solve_local(
     if sums.squares:
         # With the constant as axis 0, pairs of axes come in the order of the sums.
         pairs = combinations_with_replacement(range(len(weights)), 2)
-        variance = np.zeros_like(inverse)
+        # Where the rows say too little of the slope, the floor is a prior with its own variance.
+        variance = doubt
         for (a, b), own in zip(pairs, sums.squares, strict=False):
             variance += (1 + (a != b)) * weights[a] * weights[b] * own
         np.maximum(variance, 0.0, out=variance)
     return LocalFit(fitted, sums.moments[0], weights[0], variance)
 
 
-def _solve_floored(upper: dict[tuple[int, int], Floats], floor: Floats, x: list[Floats]) -> None:
-    """Gaussian elimination at every point at once, with no pivot under its floor. In place."""
-    size = len(x)
+def _solve_floored(upper: dict[tuple[int, int], Floats], floor: Floats, x: list[Floats]) -> Floats:
+    """Gaussian elimination at every point at once, with no pivot under its floor.
+
+    The solution replaces x. Returns its quadratic form in what was added to the pivots.
+    """
+    size, added = len(x), []
     for a in range(size):
+        added.append(np.maximum(floor[a] - upper[a, a], 0.0))
         upper[a, a] = np.maximum(upper[a, a], floor[a])
         for b in range(a + 1, size):
             ratio = upper[a, b] / upper[a, a]
@@ -125,3 +130,4 @@ def _solve_floored(upper: dict[tuple[int, int], Floats], floor: Floats, x: list[
         for b in range(a + 1, size):
             x[a] = x[a] - upper[a, b] * x[b]
         x[a] = x[a] / upper[a, a]
+    return np.einsum("ai,ai,ai->i", added, x, x)

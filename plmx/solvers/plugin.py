@@ -47,29 +47,30 @@ class _Scatter:
         return np.array([self.count, self.count * self.mean])
 
 
-def plug_in(sample: Sample, totals: Floats, squares: float, pilot_noise: float) -> Floats:
-    """The bandwidths for a response r, or NaN on an axis with too few distinct values.
+def plug_in(sample: Sample, contrast: Floats, squares: float, pilot_noise: float) -> Floats:
+    """The bandwidths for the response r = contrast'v, or NaN on an axis with too few values.
 
-    `totals` is sum w r at each site, and `squares` is sum w r^2 over all rows.
+    `squares` is sum w r^2 over all rows.
     """
-    mass, n_rows = sample.site_values[0], sample.n_distinct
+    n_rows = sample.n_units
     row_weight = sample.gram.mass / n_rows
-    count, mean = mass / row_weight, totals / mass
-    within = max(squares - totals @ mean, 0.0) / row_weight
     noise = pilot_noise / row_weight
     thetas, spans = np.full((2, len(sample.sites)), np.nan)
     kept_rows = n_rows - 2 * int(_TRIMMED_ROWS * n_rows)
-    for axis, order in enumerate(sample.orders):
-        kept = _between(count[order], (n_rows - kept_rows) / 2, (n_rows + kept_rows) / 2)
-        rows = order[kept > 1e-6]
-        z = sample.sites[axis, rows]
+    for axis in range(len(thetas)):
+        z, values = sample.margin(axis)
+        count, mean = values[0] / row_weight, contrast @ values[1:] / values[0]
+        within = max(squares / row_weight - count @ mean**2, 0.0)
+        kept = _between(count, (n_rows - kept_rows) / 2, (n_rows + kept_rows) / 2)
+        rows = kept > 1e-6
+        z = z[rows]
         if np.count_nonzero(np.diff(z)) < 5 or kept_rows < 10:
             continue
         span = z[-1] - z[0]
         # A group's inner sum of squares is not kept, so trimmed groups take their share of it.
         spare = np.maximum(count - 1, 0.0)
-        inner = within * spare[rows].sum() / spare.sum() if spare.any() else 0.0
-        scatter = _Scatter((z - z[0]) / span, kept[kept > 1e-6], mean[rows], inner)
+        inner = within * spare @ (kept / count) / spare.sum() if spare.any() else 0.0
+        scatter = _Scatter((z - z[0]) / span, kept[rows], mean[rows], inner)
         rough_noise, theta = _curvature(scatter, kept_rows)
         thetas[axis], spans[axis] = theta / span**4, span
         if len(thetas) == 1 and theta > 0:

@@ -15,10 +15,10 @@ from plmx.solvers.bandwidth import Criteria, Selection
 from plmx.solvers.curve import Bandwidth, KernelCurve
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.solvers.robinson import Partialled, Regression, check_digits, free_keys
-from plmx.solvers.scores import ClusterScores, Meat, score_rows, squared_scores
-from plmx.summaries.grid import widths
+from plmx.solvers.scores import Meat, Scored, cluster_places, score_errors, score_rows
+from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.kernel_moments import KernelMoments
-from plmx.summaries.samples import CellSample, RowSample, Sample
+from plmx.summaries.samples import WIDEST_CELL, CellSample, RowSample, Sample
 
 
 class _Fit:
@@ -37,30 +37,30 @@ class _Fit:
         """Whether a score needs each column's residual, and not just the row's."""
         return self._settings.cov_type not in ("hc0", "hc1")
 
-    def score(
-        self, block: Block, design: Design, z: list[Floats]
-    ) -> tuple[Floats, ClusterScores | None]:
+    def score(self, block: Block, design: Design, z: list[Floats]) -> tuple[Floats, Scored]:
         keys, contrast = self.partialled.keys, self.slopes.contrast
         if not self.needs_columns:
             errors = design.times(contrast, keys) - self.curve.combined(z, contrast)
-            return squared_scores(block, errors), None
+            return score_errors(block, errors)
         local = self.curve.estimate(z)
         return score_rows(
             block,
-            np.array(z),
             keys,
             design.expanded(keys) - local.fitted,
             local.leverage,
             local.density**2 if self._settings.density_weighted else 1.0,
             self.slopes,
             self._settings.cov_type,
+            self.curve.sample.gram.n_rows,
         )
 
-    def solution(self, scores: Sample | None, clusters: ClusterScores | None) -> Solution:
+    def solution(
+        self, notes: tuple[str, ...], scores: Sample | None = None, scored: Scored | None = None
+    ) -> Solution:
         """`scores` is the same rows with the weights (w e)^2.
 
-        Only e comes from the fit that scored a row. v - m(z) is taken from this one, so a stream
-        in any order gives the right sandwich.
+        Only e comes from the fit that scored a row. v - m(z) is taken from this one, so it does
+        not matter if x drifts along a stream.
         """
         curve, meat = self.curve, None
         sample = curve.sample
@@ -84,7 +84,9 @@ class _Fit:
             curve.bandwidth.common,
             self._criteria,
             meat,
-            clusters,
+            scored,
+            sample.clusters,
+            notes=notes,
         )
 
 
@@ -94,12 +96,19 @@ def _criteria(sample: Sample, plan: Plan, tally: Tally, degree: int, n_threads: 
 
 
 @dataclass(frozen=True, slots=True)
-class _Scores:
-    moments: KernelMoments
-    clusters: ClusterScores | None
+class _Rows:
+    """Cell moments. Those of the rows come with `places`, and those of their scores `scored`."""
 
-    def merge(self, other: "_Scores") -> "_Scores":
-        return _Scores(self.moments.merge(other.moments), merged(self.clusters, other.clusters))
+    moments: KernelMoments
+    places: ClusterSums | None = None
+    scored: Scored | None = None
+
+    def merge(self, other: "_Rows") -> "_Rows":
+        places, scored = merged(self.places, other.places), merged(self.scored, other.scored)
+        return _Rows(self.moments.merge(other.moments), places, scored)
+
+    def sample(self) -> CellSample:
+        return CellSample(self.moments, self.places)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,8 +121,8 @@ class Pooled:
 
     settings: Settings
     cap: int
-    moments: KernelMoments | None = None
-    scores: _Scores | None = None
+    rows: _Rows | None = None
+    scores: _Rows | None = None
     pilot: Selection | None = None
 
     @property
@@ -123,60 +132,61 @@ class Pooled:
 
     @property
     def n_bytes(self) -> int:
-        return 0 if self.moments is None else self.moments.cells.moments.nbytes
+        return 0 if self.rows is None else self.rows.moments.cells.moments.nbytes
 
     def absorb(self, rows: Pass) -> "Pooled":
         plan, settings = rows.plan, self.settings
 
-        def summarise(block: Block) -> KernelMoments:
+        def summarise(block: Block) -> _Rows:
             z = block.numbers(plan.smooths[0])
             design = Design.of(block, plan)
-            return KernelMoments.of(design, z, block.weights, self.cap, self.products)
+            moments = KernelMoments.of(design, z, block.weights, self.cap, self.products)
+            return _Rows(moments, cluster_places(block, z))
 
         added = rows.reduce(summarise)
         if added is None:
             return self
-        moments = added if self.moments is None else self.moments.merge(added)
+        total = added if self.rows is None else self.rows.merge(added)
         if not settings.robust:
-            return replace(self, moments=moments)
+            return replace(self, rows=total)
 
-        sample = CellSample(moments)
+        sample = total.sample()
         criteria = _criteria(sample, plan, rows.tally, settings.degree, rows.n_threads)
         pilot = self.pilot
         if pilot is None or sample.gram.n_rows >= 2 * pilot.n_rows:
-            pilot = criteria.select(settings.bandwidth)
+            pilot = criteria.guarded(settings.bandwidth)
         bandwidth = pilot.bandwidth
         if (bandwidth.least < sample.finest).any():
             bandwidth = Bandwidth(np.maximum(bandwidth.common, sample.finest))
         fit = _Fit(criteria, bandwidth, settings)
 
-        def score(block: Block) -> _Scores:
+        def score(block: Block) -> _Rows:
             design, z = Design.of(block, plan), block.numbers(plan.smooths[0])
-            weights, clusters = fit.score(block, design, z)
+            weights, scored = fit.score(block, design, z)
             own = KernelMoments.of(design, z, weights, self.cap, settings.density_weighted)
-            return _Scores(own, clusters)
+            return _Rows(own, scored=scored)
 
         most_rows = dense_chunk_rows(len(sample.keys)) if fit.needs_columns else CHUNK_ROWS
         scores = merged(self.scores, rows.reduce(score, most_rows))
-        return replace(self, moments=moments, scores=scores, pilot=pilot)
+        return replace(self, rows=total, scores=scores, pilot=pilot)
 
     def merge(self, other: "Pooled") -> "Pooled":
-        moments, scores = merged(self.moments, other.moments), merged(self.scores, other.scores)
-        return Pooled(self.settings, max(self.cap, other.cap), moments, scores)
+        rows, scores = merged(self.rows, other.rows), merged(self.scores, other.scores)
+        return Pooled(self.settings, max(self.cap, other.cap), rows, scores)
 
     def solve(self, plan: Plan, tally: Tally, n_threads: int) -> Solution:
-        assert self.moments is not None
-        sample = CellSample(self.moments)
+        assert self.rows is not None
+        sample = self.rows.sample()
         criteria = _criteria(sample, plan, tally, self.settings.degree, n_threads)
         selection = self.pilot
         if selection is None or selection.n_rows != tally.n_obs:
-            selection = criteria.select(self.settings.bandwidth)
+            selection = criteria.guarded(self.settings.bandwidth)
         if selection.unresolved.any():
             axis = int(selection.unresolved.argmax())
             label = plan.labels(plan.smooths[0])[axis]
             raise ResolutionError(
                 f"The {self.cap:,} cells that summarise {label!r} are "
-                f"{widths(self.moments.cells.levels)[axis]:.3g} wide, which is too coarse for the "
+                f"{WIDEST_CELL * sample.finest[axis]:.3g} wide, which is too coarse for the "
                 f"bandwidth that this fit needs. If {label!r} has long tails, smooth "
                 f"asinh({label}) or log({label}). Otherwise fit again with "
                 f"max_cells={8 * self.cap}."
@@ -184,8 +194,8 @@ class Pooled:
         fit = _Fit(criteria, selection.bandwidth, self.settings)
         check_digits(sample, fit.slopes, free_keys(plan, tally), plan)
         if self.scores is None:
-            return fit.solution(None, None)
-        return fit.solution(CellSample(self.scores.moments), self.scores.clusters)
+            return fit.solution(selection.notes)
+        return fit.solution(selection.notes, self.scores.sample(), self.scores.scored)
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,11 +214,12 @@ class Exact:
     def solve(self, plan: Plan, tally: Tally, n_threads: int) -> Solution:
         block = concatenate(self.blocks, plan)
         design, z = Design.of(block, plan), block.numbers(plan.smooths[0])
-        sample = RowSample(design, z, block.weights)
+        sample = RowSample(design, z, block.weights, cluster_places(block, z))
         criteria = _criteria(sample, plan, tally, self.settings.degree, n_threads)
-        fit = _Fit(criteria, criteria.select(self.settings.bandwidth).bandwidth, self.settings)
+        selection = criteria.guarded(self.settings.bandwidth)
+        fit = _Fit(criteria, selection.bandwidth, self.settings)
         check_digits(sample, fit.slopes, free_keys(plan, tally), plan)
         if not self.settings.robust:
-            return fit.solution(None, None)
-        weights, clusters = fit.score(block, design, z)
-        return fit.solution(RowSample(design, z, weights), clusters)
+            return fit.solution(selection.notes)
+        weights, scored = fit.score(block, design, z)
+        return fit.solution(selection.notes, RowSample(design, z, weights), scored)

@@ -16,6 +16,7 @@ from plmx.design.matrix import RESPONSE, Key, axis_keys, key_positions, key_unio
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
+from plmx.formula.expressions import is_invertible
 from plmx.linalg import ordered_cholesky
 from plmx.solvers.curve import KernelCurve
 from plmx.solvers.local_fit import LocalFit
@@ -23,7 +24,7 @@ from plmx.summaries.gram import Gram
 from plmx.summaries.samples import Sample
 
 # A residual sum of squares under this share of the column's own is rounding error.
-_ALIASED = 1e-11
+_ALIASED = 1e-12
 _EXACT_FIT = 1e-14
 
 
@@ -79,7 +80,7 @@ class Regression:
 def free_keys(plan: Plan, tally: Tally) -> list[Key]:
     """The coefficients, less those of terms that are functions of z and so belong to the curve."""
     axes = [plan.variables[slot] for slot in plan.smooths[0]]
-    columns = {axis.columns[0] for axis in axes if axis.is_column}
+    columns = {axis.columns[0] for axis in axes if is_invertible(axis.expression)}
     spanned = {
         position
         for position, term in enumerate(plan.terms.linear)
@@ -93,7 +94,7 @@ def check_digits(sample: Sample, slopes: Slopes, wanted: Sequence[Key], plan: Pl
     gram = sample.gram
     squares = rekeyed(gram.matrix.diagonal(), gram.keys, sample.keys)
     lost = set(key_positions(wanted, sample.keys)) - {-1, *slopes.kept}
-    if slopes.rss < _ALIASED * squares[0]:
+    if slopes.rss < 10 * _ALIASED * squares[0]:
         lost.add(0)
     mass = sample.site_values[0]
     for column in sorted(lost):

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plmx.arrays import Floats
+from plmx.arrays import Axes, Floats
 from plmx.design.blocks import Block
-from plmx.design.matrix import CONSTANT, Key, key_union, rekeyed
+from plmx.design.matrix import CONSTANT, RESPONSE, Key, key_union, rekeyed
 from plmx.linalg import cholesky_inverse, quadratic_forms
+from plmx.passes.local import merged
 from plmx.solvers.robinson import Slopes
 from plmx.summaries.clusters import ClusterSums
 
@@ -20,57 +21,69 @@ LEVERAGE_POWER = {"hc2": 0.5, "hc3": 1.0}
 
 
 @dataclass(frozen=True, slots=True)
-class ClusterScores:
-    """Scores by cluster, and the squares sum w f^2 (v - m)^2 that they were made from.
+class Scored:
+    """What scoring leaves besides the squared scores.
 
-    On a stream, rows are scored with the fit of their day. `squares`, whose first entry is that
-    of the residuals, shows how far those fits were from the last.
+    On a stream, rows are scored with the fit of their day, so the rest shows how far those fits
+    were from the last. `squares` holds sum w e^2 and then, with clusters, sum w f^2 (x - m)^2
+    for each key. `own_share` is the sum over rows of their cluster's share of that fit's rows.
     """
 
-    sums: ClusterSums
     keys: tuple[Key, ...]
     squares: Floats
+    clusters: ClusterSums | None = None
+    own_share: float = 0.0
 
-    def merge(self, other: "ClusterScores") -> "ClusterScores":
+    def merge(self, other: "Scored") -> "Scored":
         keys = key_union(self.keys, other.keys)
         squares = rekeyed(self.squares, self.keys, keys) + rekeyed(other.squares, other.keys, keys)
-        return ClusterScores(self.sums.merge(other.sums), keys, squares)
+        clusters = merged(self.clusters, other.clusters)
+        return Scored(keys, squares, clusters, self.own_share + other.own_share)
 
 
-def squared_scores(block: Block, errors: Floats) -> Floats:
+def score_errors(block: Block, errors: Floats) -> tuple[Floats, Scored]:
     """(w e)^2, kept above zero so that it can weight a cell."""
-    return np.maximum((errors if block.weights is None else errors * block.weights) ** 2, 1e-200)
+    weighted = errors if block.weights is None else errors * block.weights
+    return np.maximum(weighted**2, 1e-200), Scored((RESPONSE,), np.array([weighted @ errors]))
 
 
 def score_rows(
     block: Block,
-    z: Floats,
     keys: tuple[Key, ...],
     residuals: Floats,
     leverage: Floats,
     factor: Floats | float,
     slopes: Slopes,
     cov_type: str,
-) -> tuple[Floats, ClusterScores | None]:
-    """The rows' squared scores for the level, and their clusters' scores.
+    n_fitted: int,
+    level: Floats | None = None,
+) -> tuple[Floats, Scored]:
+    """`score_errors`, with leverage and with clusters, for a fit to `n_fitted` rows.
 
     `residuals` is v - m(z), `leverage` is the smoother's for a unit of weight, and `factor` is f^2.
+    `level` holds the errors of the curve's level, if they are not the residuals.
     """
     weights = np.ones(block.n_rows) if block.weights is None else block.weights
     errors = slopes.contrast @ residuals
+    squares, scored = score_errors(block, errors)
     if cov_type in LEVERAGE_POWER:
         linear = quadratic_forms(cholesky_inverse(slopes.factor), residuals[slopes.kept])
         room = (1 - weights * leverage) * (1 - weights * factor * linear)
         # A row that is fitted by itself alone has a residual of rounding error.
-        errors = errors / np.maximum(room, 0.01) ** LEVERAGE_POWER[cov_type]
-    clusters = None
-    if block.cluster is not None:
-        scores = np.vstack([np.ones(block.n_rows), factor * residuals]) * (weights * errors)
-        squares = residuals**2 @ (weights * factor)
-        squares[0] = errors**2 @ (weights * factor)
-        sums = ClusterSums.of(block.cluster, (CONSTANT, *keys), scores, z)
-        clusters = ClusterScores(sums, keys, squares)
-    return squared_scores(block, errors), clusters
+        squares /= np.maximum(room, 0.01) ** (2 * LEVERAGE_POWER[cov_type])
+    if block.cluster is None:
+        return squares, scored
+    scores = np.vstack([errors if level is None else level, factor * errors * residuals]) * weights
+    sums = ClusterSums.of(block.cluster, (CONSTANT, *keys), scores)
+    columns = np.r_[scored.squares, residuals[1:] ** 2 @ (weights * factor)]
+    return squares, Scored(keys, columns, sums, np.sum(sums.totals().counts ** 2) / n_fitted)
+
+
+def cluster_places(block: Block, z: Axes) -> ClusterSums | None:
+    """Where each cluster lies in z."""
+    if block.cluster is None:
+        return None
+    return ClusterSums.of(block.cluster, (), np.empty((0, block.n_rows)), np.array(z))
 
 
 @dataclass(frozen=True, slots=True)

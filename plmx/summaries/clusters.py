@@ -1,6 +1,6 @@
 """Sums of scores within clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plmx.arrays import Floats
 from plmx.data.columns import Factor, join_labels
-from plmx.design.matrix import Key, key_union, rekeyed
+from plmx.design.matrix import Design, Key, key_union, rekeyed
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +34,18 @@ class ClusterTotals:
             return np.reshape(sums, (len(lines), len(labels)))
 
         counts = total(self.counts[None])[0]
-        centre = total(self.centre * self.counts) / counts
+        centre = total(self.centre * self.counts) / np.maximum(counts, 1)
         scatter = total(self.scatter + self.counts * (self.centre - centre[:, codes]) ** 2)
-        return ClusterTotals(labels, self.keys, total(self.scores), counts, centre, scatter)
+        # A cluster whose rows were all removed is gone.
+        left = counts != 0
+        return ClusterTotals(
+            labels[left],
+            self.keys,
+            total(self.scores)[:, left],
+            counts[left],
+            centre[:, left],
+            scatter[:, left],
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +59,30 @@ class ClusterSums:
     parts: tuple[ClusterTotals, ...]
 
     @classmethod
-    def of(cls, cluster: Factor, keys: tuple[Key, ...], scores: Floats, z: Floats) -> "ClusterSums":
+    def of(
+        cls, cluster: Factor, keys: tuple[Key, ...], scores: Floats, z: Floats | None = None
+    ) -> "ClusterSums":
+        z = np.empty((0, len(cluster))) if z is None else z
         rows = ClusterTotals(cluster.labels, keys, scores, np.ones(len(cluster)), z, 0.0 * z)
         return cls((rows.grouped(cluster.codes, cluster.labels),))
+
+    @classmethod
+    def of_design(cls, cluster: Factor, design: Design, weights: Floats | None) -> "ClusterSums":
+        """The scores w r, for the rows r of a design."""
+        count = len(cluster.labels)
+        scores = design.group_sums(cluster.codes, count, weights)
+        counts, nowhere = np.bincount(cluster.codes).astype(np.float64), np.empty((0, count))
+        return cls((ClusterTotals(cluster.labels, design.keys, scores, counts, nowhere, nowhere),))
+
+    def scaled(self, scores: float, counts: float) -> "ClusterSums":
+        if scores == counts == 1:
+            return self
+        return ClusterSums(
+            tuple(
+                replace(own, scores=scores * own.scores, counts=counts * own.counts)
+                for own in self.parts
+            )
+        )
 
     def merge(self, other: "ClusterSums") -> "ClusterSums":
         merged = ClusterSums(self.parts + other.parts)

@@ -8,6 +8,7 @@ import numpy as np
 from plmx.arrays import Axes, Floats, Mask, Positions
 from plmx.design.matrix import Design, Key, rekeyed
 from plmx.summaries.cells import Cells, gathered
+from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.gram import Gram
 from plmx.summaries.grid import (
     FINEST,
@@ -44,6 +45,9 @@ class Sample(ABC):
     sites: Floats
     site_values: Floats
     finest: Floats
+    clusters: ClusterSums | None
+    # Sites that share a key on an axis are not told apart along it.
+    _site_keys: Floats
 
     @abstractmethod
     def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
@@ -53,6 +57,15 @@ class Sample(ABC):
     def orders(self) -> Positions:
         """The order of the sites along each axis."""
         return np.argsort(self.sites, axis=1)
+
+    def margin(self, axis: int) -> tuple[Floats, Floats]:
+        """The sites and their values when the other axes are ignored, in order."""
+        order = self.orders[axis]
+        starts = np.flatnonzero(np.r_[True, np.diff(self._site_keys[axis, order]) != 0])
+        z, values = self.sites[axis, order], self.site_values.take(order, axis=1)
+        first, totals = z[starts], np.add.reduceat(values, starts, axis=1)
+        spread = (z - np.repeat(first, np.diff(starts, append=len(z)))) * values[0]
+        return first + np.add.reduceat(spread, starts) / totals[0], totals
 
     @cached_property
     def spread(self) -> Floats:
@@ -66,11 +79,18 @@ class Sample(ABC):
         return np.array(spreads)
 
     @cached_property
-    def n_distinct(self) -> int:
-        """The number of rows, not counting copies if every tie in z is a copy.
+    def n_units(self) -> int:
+        """The number of independent rows: fewer than all if rows that share their z are related.
 
-        A copy predicts its original perfectly, which would drive any bandwidth rule to zero.
+        A copy predicts its original perfectly, which would drive any bandwidth rule to zero. So
+        clusters count once if z is constant in each, and ties do if all of them are copies.
         """
+        if self.clusters is not None:
+            own = self.clusters.totals()
+            if (
+                own.scatter <= 1e-20 * own.counts * (own.centre**2 + self.spread[:, None] ** 2)
+            ).all():
+                return len(own.labels)
         gram, n_sites = self.gram, self.sites.shape[1]
         if 50 <= n_sites < gram.n_rows and not self.finest.any():
             total = gram.matrix[1, 1]
@@ -94,7 +114,10 @@ class Sample(ABC):
 class RowSample(Sample):
     """Every row, for exact sums in any number of variables. `rows` is v, taken in `order`."""
 
-    def __init__(self, design: Design, z: Axes, weights: Floats | None) -> None:
+    def __init__(
+        self, design: Design, z: Axes, weights: Floats | None, clusters: ClusterSums | None = None
+    ) -> None:
+        self.clusters = clusters
         self.gram = Gram.of(design.with_axes(z), weights)
         self.keys = design.keys[1:]
         self.shift = rekeyed(self.gram.shift, self.gram.keys, self.keys)
@@ -105,7 +128,7 @@ class RowSample(Sample):
         mass = np.ones(len(order)) if weights is None else weights[order]
         self._values = np.vstack([mass, self.rows * mass])
         starts = np.flatnonzero(np.r_[True, np.diff(self._z).any(axis=0)])
-        self.sites = self._z[:, starts]
+        self.sites = self._site_keys = self._z[:, starts]
         self.site_values = np.add.reduceat(self._values, starts, axis=1)
 
     def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
@@ -116,7 +139,8 @@ class RowSample(Sample):
 class CellSample(Sample):
     """Cell moments in one or two variables."""
 
-    def __init__(self, summary: KernelMoments) -> None:
+    def __init__(self, summary: KernelMoments, clusters: ClusterSums | None = None) -> None:
+        self.clusters, self._site_keys = clusters, summary.cells.corners
         self.gram = summary.gram
         self.keys = summary.keys[1:]
         self.shift = rekeyed(self.gram.shift, self.gram.keys, self.keys)

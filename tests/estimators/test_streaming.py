@@ -125,6 +125,8 @@ def test_weights_may_be_a_column_or_an_array():
     model.partial_fit(frame[100:], sample_weight=frame.w[100:])
     frame.loc[:99, "w"] = 1.0
     assert_same_table(model, OnlinePLM(FORMULA, weights="w").fit(frame))
+    with pytest.raises(PlmxError, match="not both"):
+        OnlinePLM(FORMULA, weights="w").fit(frame, sample_weight=frame.w)
 
 
 def test_results_need_a_fit():

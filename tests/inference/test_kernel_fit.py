@@ -110,6 +110,36 @@ def test_clustered_errors_that_one_pass_cannot_give_are_refused(cps):
     )
 
 
+def merged_shards(frame, size, formula=FORMULA, **arguments):
+    model = OnlinePLM(formula, **arguments)
+    for shard in blocks(frame, size):
+        model.merge(OnlinePLM(formula, **arguments).fit(shard))
+    return model
+
+
+def test_shards_that_are_whole_clusters_are_refused():
+    frame = simulated(20_000).assign(firm=np.arange(20_000) // 1000)
+    with pytest.raises(PlmxError, match="too few values of 'firm'"):
+        merged_shards(frame, 1000, cov_type="cluster", cluster="firm").coef_table()
+
+
+def test_robust_errors_allow_for_a_drifting_fit_or_are_refused(cps):
+    frame, formula = cps.sort_values("wage"), "log(wage) ~ education + s(experience)"
+    model, whole = (
+        OnlinePLM(formula, cov_type="hc1").fit(own) for own in (iter(blocks(frame, 5000)), frame)
+    )
+    assert_allclose(model.coef_table().se, whole.coef_table().se, rtol=0.07)
+    with pytest.raises(PlmxError, match=r"'log\(wage\)' drifts"):
+        merged_shards(frame, 5000, formula, cov_type="hc1").coef_table()
+
+
+def test_a_slope_that_the_rows_do_not_show_has_a_wide_band():
+    z = np.repeat(np.arange(10.0), 200)
+    data = {"z": z, "y": z**2 + np.random.default_rng(0).normal(size=2000)}
+    model = OnlinePLM("y ~ s(z)", bandwidth=0.15).fit(data)
+    assert covers(model.partial_effect("z", [5], derivative=1), 10).all()
+
+
 @pytest.mark.parametrize("method", ["pooled", "exact"])
 def test_copies_clustered_by_row_keep_the_original_errors(method):
     frame = simulated().assign(row=range(400))

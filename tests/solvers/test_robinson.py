@@ -114,6 +114,10 @@ def test_spanned_columns_are_aliased(method, degree):
     assert "aliased" in str(model.summary())
 
 
+def test_a_column_is_aliased_by_a_smooth_of_its_logarithm():
+    assert np.isnan(OnlinePLM("y ~ w + s(log(w))").fit(simulated()).coef_).all()
+
+
 def test_one_huge_value_is_not_mistaken_for_aliasing():
     frame = simulated(2000)
     frame.loc[0, ["z", "x1"]] = 1e12
