@@ -18,7 +18,7 @@ test: .envs/dev.built
 lint: .envs/dev.built
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	"$(DEV)/bin/cython-lint" ext/*.pyx ext/*.pxd ext/*.pxi
+	PATH="$(DEV)/bin:$$PATH" cython-lint ext/*.pyx ext/*.pxd ext/*.pxi
 	$(RUN) mypy
 	"$(DEV)/bin/lint-imports"
 

@@ -122,9 +122,11 @@ class _Narwhals(Table):
     def _declared(self, series: nw.Series[Any]) -> tuple[str, ...] | None:
         if series.dtype == nw.String:
             return None
+        if isinstance(series.dtype, nw.Enum):
+            return tuple(series.dtype.categories)
         # An unordered dictionary lists its labels as they came, unless pandas wrote it.
         from_pandas = getattr(self._frame.to_native().schema, "pandas_metadata", None)
-        if series.dtype == nw.Enum or from_pandas or nw.is_ordered_categorical(series):
+        if from_pandas or nw.is_ordered_categorical(series):
             return tuple(series.cat.get_categories().cast(nw.String).to_list())
         return ()
 
