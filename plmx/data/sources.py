@@ -13,9 +13,10 @@ def one_table(data: Any, array_names: Sequence[str] | None = None) -> Table:
     """View `data` as a table, or say what it should have been."""
     table = as_table(data, array_names)
     if table is None:
+        advice = " plmx reads no files: load them first." * isinstance(data, str | os.PathLike)
         raise ArgumentError(
-            "Expected a pandas, Polars or Arrow table, a dict of arrays or an array, "
-            f"not {type(data).__name__}. plmx reads no files: load them with one of those first."
+            "Expected one pandas, Polars or Arrow table, dict of arrays or array, "
+            f"not {type(data).__name__}.{advice}"
         )
     return table
 

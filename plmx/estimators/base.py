@@ -22,7 +22,7 @@ from plmx.data.tables import Table
 from plmx.design.blocks import Block
 from plmx.design.matrix import CONSTANT
 from plmx.design.plan import Plan
-from plmx.design.reading import read_new_rows
+from plmx.design.reading import LARGEST, read_new_rows
 from plmx.design.tally import Tally
 from plmx.errors import (
     ArgumentError,
@@ -255,7 +255,12 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         if not stream.solved:
             stream.check_rows()
             state = stream.flushed(self._threads()).state
-            stream.solved.append(self._solve(state, stream.plan, stream.tally))
+            fit = self._solve(state, stream.plan, stream.tally)
+            if fit.mean_weight < 1 / LARGEST and self.cov_type != "classical":
+                raise PlmxError(
+                    "The weights are too small to be squared. Multiply them by a constant."
+                )
+            stream.solved.append(fit)
         return stream.solved[0]
 
     @property
@@ -326,7 +331,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         range. `derivative` is 1 for the slope, or a variable's name if the term has several.
         """
         stream = self._fitted
-        return partial_effect(self._fit, stream.plan, stream.tally, term, at, derivative, level)
+        return partial_effect(self._fit, stream.plan, self._fit.tally, term, at, derivative, level)
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
         """Draw a term, and return the matplotlib axes.
@@ -403,7 +408,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         """Compute lines of values for new rows, with NaN for the rows that cannot have them."""
         check_choice("unseen", unseen, ("raise", "nan"))
         stream = self._fitted
-        self._solved(stream)
+        tally = self._solved(stream).tally
         slots = range(first_slot, len(stream.plan.variables))
 
         def chunks() -> Iterator[tuple[int, Table]]:
@@ -415,7 +420,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         def compute(chunk: tuple[int, Table]) -> Floats:
             first_row, table = chunk
             block, keep = read_new_rows(
-                stream.plan, stream.tally, table, slots, first_row, unseen == "raise"
+                stream.plan, tally, table, slots, first_row, unseen == "raise"
             )
             out = np.full((n_lines, table.n_rows), np.nan)
             if block.n_rows:

@@ -117,6 +117,7 @@ class IncrementalOLS(Estimator):
         used = {name for own in full.plan.variables[1:] for name in own.columns}
         names = tuple(name for name in full.input_names if name in used)
         empty = model._open_for(names, full.array_names, full.plan.terms.response)
+        model.formula = empty.parameters["formula"] = empty.plan.terms.text()
         state = cast(LinearState, full.state)
         keys, tally = restricted(full.plan, full.tally, state.sums.cross.keys, empty.plan)
         state = (state.classical() if cov_type == "classical" else state).renamed(keys)
@@ -139,14 +140,15 @@ class IncrementalOLS(Estimator):
         stream = self._fitted
         stream.check_rows()
         state = cast(LinearState, stream.flushed(self._threads()).state)
-        path = state.ridge_path(stream.plan, stream.tally)
-        if ridges is not None and not all(map(_is_ridge, np.ravel(ridges))):
+        tally = state.sums.recent(stream.plan, stream.tally)
+        path = state.ridge_path(stream.plan, tally)
+        if ridges is not None and not all(map(_is_ridge, np.asarray(ridges, object).flat)):
             raise PlmxError(f"ridges must be finite numbers that are not negative, not {ridges!r}.")
         ridges = path.grid() if ridges is None else np.ravel(ridges).astype(np.float64)
         return pd.DataFrame(
             np.column_stack([path.coefficients(ridges), path.edf(ridges), path.gcv(ridges)]),
             index=pd.Index(ridges, name="ridge"),
-            columns=[*column_names(stream.plan, stream.tally).values(), "edf", "gcv"],
+            columns=[*column_names(stream.plan, tally).values(), "edf", "gcv"],
         )
 
     def anova(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The syntax tree of a formula, and its text in R's notation."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -73,27 +74,29 @@ def column_names(node: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Name)))
 
 
-def text(node: Node) -> str:
-    """An expression as R prints it, but with no backticks."""
+def text(node: Node, quoted: bool = False) -> str:
+    """An expression as R prints it. Odd names get their backticks only if `quoted`."""
     match node:
         case Name(name):
-            return name
+            plain = re.fullmatch(r"(?!TRUE$|FALSE$)[^\W\d][\w.]*", name)
+            return f"`{name}`" if quoted and not plain else name
         case Constant(bool(value)):
             return "TRUE" if value else "FALSE"
         case Constant(str(value)):
-            return f'"{value}"'
+            return f"'{value}'" if '"' in value else f'"{value}"'
         case Constant(value):
             return f"{value:.15g}"
         case Group(inner):
-            return f"({text(inner)})"
+            return f"({text(inner, quoted)})"
         case Unary(operator, operand):
-            return operator + text(operand)
+            return operator + text(operand, quoted)
         case Chain(first, rest):
-            return text(first) + "".join(
-                (operator if operator in "^:/" else f" {operator} ") + text(operand)
+            return text(first, quoted) + "".join(
+                (operator if operator in "^:/" else f" {operator} ") + text(operand, quoted)
                 for operator, operand in rest
             )
         case Call(function, arguments, keywords):
-            named = (f"{keyword} = {text(value)}" for keyword, value in keywords)
-            return f"{function}({', '.join([*map(text, arguments), *named])})"
+            parts = [text(own, quoted) for own in arguments]
+            parts += [f"{keyword} = {text(value, quoted)}" for keyword, value in keywords]
+            return f"{function}({', '.join(parts)})"
     return "."

@@ -31,6 +31,7 @@ class Variable:
     label: str
     is_factor: bool = False
     columns: tuple[str, ...] = field(default=(), compare=False)
+    source: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, node: Node) -> "Variable":
@@ -39,7 +40,7 @@ class Variable:
         check_expression(expression)
         if not column_names(expression):
             raise PlmxError(f"{text(node)} uses no column, so it cannot be a term.")
-        return cls(expression, text(node), is_factor, column_names(expression))
+        return cls(expression, text(node), is_factor, column_names(expression), text(node, True))
 
     @property
     def is_column(self) -> bool:
@@ -81,10 +82,13 @@ class Terms:
     offsets: tuple[Variable, ...]
 
     def text(self) -> str:
-        parts = [term.label for term in self.linear] + [smooth.label for smooth in self.smooths]
-        parts += [f"offset({offset.label})" for offset in self.offsets]
+        """The formula with every term written out, and without the options of its smooths."""
+        parts = [":".join(own.source for own in term.variables) for term in self.linear]
+        for smooth in self.smooths:
+            parts.append(f"{smooth.function}({', '.join(own.source for own in smooth.variables)})")
+        parts += [f"offset({offset.source})" for offset in self.offsets]
         right = " + ".join(parts if self.intercept else ["0", *parts]) or "1"
-        return f"{self.response.label} ~ {right}" if self.response else f"~ {right}"
+        return f"{self.response.source} ~ {right}" if self.response else f"~ {right}"
 
 
 def expand(left: Node | None, right: Node, columns: Iterable[str]) -> Terms:

@@ -1,6 +1,7 @@
 """The linear part's estimates, and the tables that are made from estimates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -25,22 +26,29 @@ def interval_columns(estimate: Floats, se: Floats, level: float, df: float) -> d
 
 @dataclass(frozen=True)
 class Coefficients:
-    """Estimates with their covariance. An aliased coefficient is NaN in both.
+    """Estimates, NaN where aliased, whose covariance is lines' core lines.
 
+    The two are kept apart because `core` is well conditioned when the covariance is not.
     `df` is the degrees of freedom of t intervals, and `covariance_name` is for people to read.
     """
 
     keys: tuple[Key, ...]
     names: tuple[str, ...]
     estimate: Floats
-    covariance: Floats
+    lines: Floats
+    core: Floats
     df: float
     covariance_name: str
 
+    @cached_property
+    def covariance(self) -> Floats:
+        aliased = 0 * self.estimate
+        return self.lines.T @ self.core @ self.lines + aliased + aliased[:, None]
+
     def table(self, level: float = 0.95) -> pd.DataFrame:
         se = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = self.estimate / se
+        # An exact fit has nothing to test against.
+        statistic = self.estimate / np.where(se > 0, se, np.nan)
         interval = interval_columns(self.estimate, se, level, self.df)
         p_value = 2 * stdtr(self.df, -np.abs(statistic))
         return pd.DataFrame(

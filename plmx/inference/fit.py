@@ -6,6 +6,7 @@ import pandas as pd
 
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
+from plmx.design.tally import Tally
 from plmx.inference.coefficients import Coefficients
 
 
@@ -14,6 +15,8 @@ class Fit(ABC):
 
     title: str
     coefficients: Coefficients
+    # What the fit knows of each variable.
+    tally: Tally
     # The mean weight of a fitted row, which a new observation is assumed to have.
     mean_weight: float
     converged = True

@@ -44,16 +44,26 @@ def wald_test(coefficients: Coefficients, plan: Plan, hypothesis: Any, value: An
     if (involved := aliased & lines[:, :-1].any(axis=0)).any():
         name = coefficients.names[involved.argmax()]
         raise PlmxError(f"{name!r} is aliased, so no hypothesis about it can be tested.")
-    # Restrictions that follow from others add nothing, unless they contradict them.
-    independent, with_values = (
-        ordered_cholesky(own @ own.T, 1e-12 * (own**2).sum(axis=1))[0]
-        for own in (lines[:, :-1], lines)
-    )
-    if len(with_values) > len(independent) or not len(independent):
-        raise PlmxError("The hypothesis contradicts itself, or restricts no coefficient.")
-    matrix, values = lines[independent, :-1][:, ~aliased], lines[independent, -1]
-    covariance = matrix @ coefficients.covariance[np.ix_(~aliased, ~aliased)] @ matrix.T
-    return FTest.of(matrix @ coefficients.estimate[~aliased] - values, covariance, coefficients.df)
+    matrix, values = lines[:, :-1], lines[:, -1]
+    whitened = matrix @ coefficients.lines.T
+    gaps = matrix @ np.nan_to_num(coefficients.estimate) - values
+    # The last two columns are only carried along.
+    rows = np.column_stack([whitened, gaps, values])
+    done, sizes = rows[:0], np.empty(0)
+    for row, length in zip(rows, np.linalg.norm(whitened, axis=1), strict=True):
+        size = abs(row[-1])
+        # Gram-Schmidt, twice over for accuracy.
+        for _ in range(2):
+            shares = done[:, :-2] @ row[:-2]
+            row, size = row - shares @ done, size + np.abs(shares) @ sizes
+        if (left := np.linalg.norm(row[:-2])) > 1e-12 * length:
+            done, sizes = np.vstack([done, row / left]), np.append(sizes, size / left)
+        elif abs(row[-1]) > 1e-9 * size:
+            raise PlmxError("The hypothesis contradicts itself.")
+    if not len(done):
+        raise PlmxError("The hypothesis restricts no coefficient.")
+    basis = done[:, :-2]
+    return FTest.of(done[:, -2], basis @ coefficients.core @ basis.T, coefficients.df)
 
 
 def _restrictions(coefficients: Coefficients, plan: Plan, hypothesis: Any, value: Any) -> Floats:
@@ -108,7 +118,8 @@ def _linear(side: str, text: str, names: Sequence[str]) -> Floats:
     try:
         node = parse(side)[1]
         check_expression(node)
-        used = [int(name[1:]) for name in column_names(node)]
+        known = [f"#{j}" for j in range(len(names))]
+        used = [known.index(name) for name in column_names(node)]
     except ValueError as error:
         raise problem from error
     # Zero, each unit vector, and two more points that show any curvature.

@@ -31,7 +31,7 @@ class KernelFit(Fit):
         self, solution: Solution, settings: Settings, method: str, plan: Plan, tally: Tally
     ) -> None:
         self.solution = solution
-        self._settings, self._plan, self._tally = settings, plan, tally
+        self._settings, self._plan, self.tally = settings, plan, tally
         gram, partialled = solution.gram, solution.partialled
         self.mean_weight = gram.mass / gram.n_rows
         self.title = f"Kernel partially linear model ({self._description(method)})"
@@ -82,7 +82,7 @@ class KernelFit(Fit):
         missing = self._rss - scored.squares[0]
         if abs(missing) > (_MOST_UNSCORED if scored.clusters is None else _MOST_DRIFT) * self._rss:
             raise _needs_two_passes(f"the fit to {self._plan.variables[0].label!r} drifts along it")
-        return 2 * max(missing, 0.0) / self._tally.n_obs
+        return 2 * max(missing, 0.0) / self.tally.n_obs
 
     def _cluster_totals(self) -> ClusterTotals | None:
         scored, kept = self.solution.scored, self._slopes.kept
@@ -93,7 +93,7 @@ class KernelFit(Fit):
         if (drifted := np.abs(running - final) > _MOST_DRIFT * final).any():
             term = self._plan.terms.linear[self._keys[kept[drifted.argmax()]][0]]
             raise _needs_two_passes(f"{term.label!r} drifts along it")
-        totals, n_obs = scored.clusters.totals(), self._tally.n_obs
+        totals, n_obs = scored.clusters.totals(), self.tally.n_obs
         # A fit follows a cluster that is a large part of its rows, and hides that cluster's score.
         if scored.own_share - np.sum(totals.counts**2) / n_obs > _MOST_DRIFT * n_obs:
             raise _needs_two_passes(f"its parts each hold too few values of {self._plan.cluster!r}")
@@ -137,21 +137,22 @@ class KernelFit(Fit):
     @property
     def _coefficient_df(self) -> int:
         """n - p - q, as in np."""
-        return self._tally.n_obs - len(self._slopes.kept) - len(self.solution.bandwidth)
+        return self.tally.n_obs - len(self._slopes.kept) - len(self.solution.bandwidth)
 
     def _coefficients(self) -> Coefficients:
         kept, contrast = self._slopes.kept, self._slopes.contrast
-        names = column_names(self._plan, self._tally, has_level=True)
+        names = column_names(self._plan, self.tally, has_level=True)
         to_intercept = np.eye(1 + len(kept))
         to_intercept[0, 1:] = -self._means[kept]
         own, keys = (CONSTANT, *(self._keys[j] for j in kept)), tuple(names)
         aliased = np.where(rekeyed(np.ones(len(own)), own, keys), 0.0, np.nan)
-        covariance = rekeyed(to_intercept @ self._covariance @ to_intercept.T, own, keys, n_axes=2)
+        scale = np.sqrt(np.where(self._covariance.diagonal() > 0, self._covariance.diagonal(), 1.0))
         return Coefficients(
             keys,
             tuple(names.values()),
             rekeyed(np.r_[contrast @ self._means, -contrast[kept]], own, keys) + aliased,
-            covariance + aliased + aliased[:, None],
+            rekeyed(to_intercept * scale, own, keys).T,
+            self._covariance / np.outer(scale, scale),
             self._n_clusters - 1 if self._n_clusters else self._coefficient_df,
             covariance_name(self._settings.cov_type, self._plan.cluster, self._n_clusters),
         )

@@ -30,10 +30,11 @@ class LinearFit(Fit):
 
     def __init__(self, state: LinearState, plan: Plan, tally: Tally) -> None:
         self._state, self._plan = state, plan
-        self.solution = fit = state.solve(plan, tally)
         sums = state.sums
+        self.tally = tally = sums.recent(plan, tally)
+        self.solution = fit = state.solve(plan, tally)
         self._n_rows, self._n_squared, self._log_weights = sums.totals
-        self.mean_weight = sums.cross.matrix.rounded[0, 0] / self._n_rows
+        self.mean_weight = sums.mean_weight
         self.title = self._title()
         self._whitener, self._rss = fit.whitener, fit.rss
         self._terms = np.array([key[0] for key in fit.keys])[fit.kept]
@@ -42,6 +43,14 @@ class LinearFit(Fit):
         even = np.eye(len(self._whitener))
         if sums.squared is not None or fit.ridge:
             even = self._whitened(sums.squared or sums.cross)
+        if sums.squared is not None:
+            error = self._whitener**2 @ sums.squared.select(fit.keys).noise
+            if not fit.ridge and (faded := error >= _MOST_ROUNDING * even.diagonal()).any():
+                name = column_names(plan, tally)[fit.keys[np.flatnonzero(fit.kept)[faded.argmax()]]]
+                raise PlmxError(
+                    f"Only rows that are all but forgotten tell {name!r} from the other columns. "
+                    "Raise half_life, add a ridge, or take a submodel without it."
+                )
         self.edf = float(np.trace(self._whitened(sums.cross))) if fit.ridge else len(even)
         # Discounted rows count as fewer rows of equal weight.
         n_effective = self._n_rows**2 / self._n_squared
@@ -55,18 +64,22 @@ class LinearFit(Fit):
             )
         self._noise = self._rss / room
         meat, n_clusters = (
-            (self._noise * even, 0) if state.cov_type == "classical" else self._robust()
+            (self._noise * even, 0) if state.cov_type == "classical" else self._robust(even)
         )
-        self._meat = meat * sandwich_factor(state.cov_type, n_effective, self.edf, n_clusters)
+        self._meat = (
+            meat
+            * (self._rss > 0)
+            * sandwich_factor(state.cov_type, n_effective, self.edf, n_clusters)
+        )
 
         names = column_names(plan, tally)
         aliased = np.where(fit.kept, 0.0, np.nan)[:-1]
-        lines = self._whitener[:, :-1]
         self.coefficients = Coefficients(
             fit.keys[:-1],
             tuple(names[key] for key in fit.keys[:-1]),
             aliased - fit.contrast[:-1],
-            lines.T @ self._meat @ lines + aliased + aliased[:, None],
+            self._whitener[:, :-1],
+            self._meat,
             n_clusters - 1 if n_clusters else self._residual_df,
             covariance_name(state.cov_type, plan.cluster, n_clusters),
         )
@@ -80,7 +93,7 @@ class LinearFit(Fit):
     def _whitened(self, cross: CrossProduct) -> Floats:
         return cross.select(self.solution.keys).matrix.transformed(self._whitener).rounded
 
-    def _robust(self) -> tuple[Floats, int]:
+    def _robust(self, even: Floats) -> tuple[Floats, int]:
         fit, scores, products = self.solution, self._state.scores, self._state.products
         if isinstance(scores, CrossProduct):
             return self._whitened(scores), 0
@@ -94,8 +107,8 @@ class LinearFit(Fit):
             keys, rekeyed(fit.contrast, fit.keys, keys), rekeyed(self._whitener.T, fit.keys, keys).T
         )
         # A score that is truly zero, as in an exact fit, has no digits to lose.
-        size = np.maximum(meat.diagonal(), 1e-3 * self._noise)
-        if fit.steps.kept[-1] and (error > _MOST_ROUNDING * size).any():
+        size = np.maximum(meat.diagonal(), 1e-3 * self._noise * even.diagonal())
+        if self._rss and (error > _MOST_ROUNDING * size).any():
             raise PlmxError(
                 "Robust errors in one pass would have too few correct digits, because the columns "
                 "are nearly collinear, the fit is nearly exact, or removed rows dwarfed the rest. "
@@ -144,7 +157,7 @@ class LinearFit(Fit):
         """As R's summary.lm, AIC and BIC give them. Forgotten rows count by their discounts."""
         fit, n_rows, level = self.solution, self._n_rows, int(self._plan.terms.intercept)
         total = float(np.sum(fit.factor[level:, -1] ** 2) + max(fit.steps.pivots[-1], 0.0))
-        unexplained = self._rss / total if total else np.nan
+        unexplained = self._rss / total if total > 10 * fit.cross.noise[-1] else np.nan
         spread = np.log(2 * np.pi * self._rss / n_rows) if self._rss else -np.inf
         deviance = n_rows * (spread + 1) - self._log_weights
         n_effective = self._residual_df + self.edf
@@ -163,6 +176,8 @@ class LinearFit(Fit):
             notes.append(
                 f"F({test.df}, {test.residual_df:,.7g}) = {test.statistic:.5g}, p {p_value}"
             )
+        if not self._rss:
+            notes.append("The fit is exact, so there is no noise to test against.")
         if self.solution.ridge:
             notes.append("The intervals do not allow for the bias of the ridge.")
         return notes

@@ -80,7 +80,12 @@ class LeastSquares:
     def rss(self) -> float:
         if self.ridge:
             return max(float(self.cross.matrix.transformed(self.contrast[None]).rounded[0, 0]), 0.0)
-        return max(float(self.steps.pivots[-1]), 0.0)
+        return 0.0 if self.is_exact else float(self.steps.pivots[-1])
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding error."""
+        return bool(self.steps.pivots[-1] <= 10 * self.contrast**2 @ self.cross.noise)
 
     @property
     def rounding(self) -> Floats:

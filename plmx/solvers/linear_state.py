@@ -131,7 +131,7 @@ class LinearState:
     def _second_pass(self, rows: Pass) -> CrossProduct | ClusterSums | None:
         """The scores w e r: their sums by cluster, or else their cross-product."""
         plan, n_rows = rows.plan, rows.tally.n_obs
-        fit = self.solve(plan, rows.tally)
+        fit = self.solve(plan, self.sums.recent(plan, rows.tally))
         whitener = fit.whitener
 
         def score(item: tuple[Block, int]) -> CrossProduct | ClusterSums:

@@ -42,15 +42,25 @@ def checked_removal(
         raise _never_seen()
     had_digits = old.steps.kept & (old.steps.pivots > 10**_LEAST_DIGITS * old.rounding)
     lost = had_digits & (new.steps.pivots <= 10**_LEAST_DIGITS * new.rounding)
+    # A column may rightly be left constant, or spanned by the others. That is certain if the
+    # rounding is slight beside the rows that remain, or beside any step that the column takes.
+    squares = new.cross.matrix.rounded.diagonal()
+    grain = np.array([sums.grain.get(key, 0.0) for key in new.keys])
+    one_step = np.where(grain < np.inf, grain, 0.0) ** 2 * after.sums.mean_weight
+    slight = new.rounding <= np.maximum(1e-22 * new.steps.residuals**2 @ squares, 1e-6 * one_step)
+    lost &= ~(slight & (new.steps.pivots <= 10 * new.rounding))
     names = column_names(plan, left) | {RESPONSE: plan.variables[0].label}
     for key in compress(new.keys, lost):
-        # Indicators are counted exactly, so one that is left spanned by the others is aliased.
-        indicator = key[1] and all(slot in left.levels for slot in plan.linear[key[0]])
+        indicator = key[1] and len(key[1]) == len(plan.linear[key[0]])
         if not indicator and key in after.sums.cross.keys:
             raise PlmxError(
                 f"Removing these rows would leave no trustworthy digits for {names[key]!r}: the "
                 "other rows say too little of it. Fit the remaining rows afresh."
             )
+    if left.n_obs <= np.count_nonzero(new.kept) and not after.ridge:
+        raise PlmxError(
+            f"Removing these rows would leave {left.n_obs}, which is too few for a fit."
+        )
     return after, left
 
 

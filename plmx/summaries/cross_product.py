@@ -45,7 +45,7 @@ class CrossProduct:
         work = design.n_rows * (1 + len(design.dense) + len(design.index)) ** 2
         if work > max(_SMALL_WORK, len(design.keys) ** 3 / 30):
             gram = Gram.of(design, weights)
-            inflation = _inflation(gram, independent())
+            inflation = max(_inflation(gram, independent()), _offset_inflation(design, weights))
             if inflation < MOST_INFLATION:
                 return cls.plain(gram, inflation)
         return cls.extended(design, weights)
@@ -83,6 +83,20 @@ class CrossProduct:
 
     def merge(self, other: "CrossProduct") -> "CrossProduct":
         return self.combined(1.0, other, 1.0)
+
+
+def _offset_inflation(design: Design, weights: Floats | None) -> float:
+    """The largest mean square over variance among the numbers in coded columns.
+
+    Those are not shifted, and a level that is redundant in these rows may not be in all.
+    """
+    worst = 1.0
+    for value in () if design.value is None else design.value:
+        if (value != 1).any():
+            square = np.average(value**2, weights=weights)
+            variance = square - np.average(value, weights=weights) ** 2
+            worst = max(worst, square / variance if variance > 0 else np.inf)
+    return worst
 
 
 def _inflation(gram: Gram, keys: Sequence[Key]) -> float:

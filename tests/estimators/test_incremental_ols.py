@@ -69,6 +69,20 @@ def test_a_sliding_window():
     assert_same_table(model, IncrementalOLS().fit(X[-200:], y[-200:]), 1e-13)
 
 
+@pytest.mark.parametrize("value", [0.0, 1.0])
+@pytest.mark.parametrize("n_rows", [400, 200_000])
+def test_a_column_that_is_left_constant_is_aliased(value, n_rows):
+    frame = simulated(n_rows).assign(flag=lambda own: np.where(own.index < 30, 1 - value, value))
+    model = IncrementalOLS("y ~ x1 + flag", weights="w").fit(frame).remove(frame[:100])
+    assert_same_table(model, IncrementalOLS("y ~ x1 + flag", weights="w").fit(frame[100:]))
+    assert np.isnan(model.coef_[1])
+
+
+def test_removal_may_leave_an_exact_line():
+    frame = simulated(30).assign(y=lambda own: 2 * own.x1 + 50 * (own.index < 2))
+    assert IncrementalOLS("y ~ x1").fit(frame).remove(frame[:2]).coef_ == pytest.approx([2])
+
+
 def test_a_huge_outlier_is_removed_whole_or_refused():
     frame = simulated()
     model = (
@@ -86,7 +100,7 @@ def test_a_huge_outlier_is_removed_whole_or_refused():
     ("rows", "message"),
     [
         (simulated(), "leave none"),
-        (simulated()[2:], "no trustworthy digits"),
+        (simulated()[2:], "too few"),
         (simulated(500), "not seen"),
         (simulated(3).assign(g="new"), "not seen"),
         (simulated(3).assign(y=1e3), "not seen"),
@@ -195,6 +209,7 @@ def test_a_submodel_is_the_fit_to_the_same_rows(errors, right):
     assert_allclose(model.predict_interval(more), expected.predict_interval(more))
     assert_same_table(model.partial_fit(more), expected.partial_fit(more))
     assert full.n_obs_ == 390
+    assert_same_table(model.fit(more), expected.fit(more))
 
 
 def test_a_submodel_of_arrays_takes_the_same_arrays():

@@ -29,6 +29,24 @@ def test_a_wald_test_is_the_f_test_of_the_restricted_fit(model, hypothesis, rest
     assert test.statistic == pytest.approx((part.sum_sq - full.sum_sq) / df / full.mean_sq)
 
 
+@pytest.mark.parametrize("offset", [2000, 1.7e9])
+def test_a_test_does_not_depend_on_the_origin(offset):
+    frame = simulated().assign(t=lambda own: (20 * own.z).round())
+    plain, moved = (
+        IncrementalOLS("y ~ g*t").fit(frame.assign(t=frame.t + own)) for own in (0, offset)
+    )
+    pairs = [
+        (["g", "g:t"], ["g", "g:t"]),
+        ("Intercept = 1, t = 0", f"Intercept + {offset}*t = 1, Intercept + {offset + 1}*t = 1"),
+    ]
+    for centred, shifted in pairs:
+        expected, found = plain.wald_test(centred), moved.wald_test(shifted)
+        assert (found.df, found.statistic) == (
+            expected.df,
+            pytest.approx(expected.statistic, rel=1e-6),
+        )
+
+
 def test_any_estimator_has_the_tests():
     model = OnlinePLM("y ~ x1 + x2 + s(z)", cov_type="hc1").fit(simulated())
     assert model.wald_test("Intercept").p_value == pytest.approx(
@@ -45,6 +63,8 @@ def test_any_estimator_has_the_tests():
         ("x1^2 = 1", "not a linear"),
         ("x1 =", "not a linear"),
         ("x1 = 0, x1 = 1", "contradicts"),
+        ("x1 = 1e7, x1 = 2e7", "contradicts"),
+        ("`#77` = 0", "not a linear"),
         ("1 = 1", "restricts no"),
         ("I(2 * x1) = 0", "aliased"),
         (np.eye(2), "each of the 9"),

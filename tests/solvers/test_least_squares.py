@@ -82,6 +82,33 @@ def test_an_offset_changes_no_slope_of_an_interaction(n_rows):
     )
 
 
+@pytest.mark.parametrize("offset", [2000, 1e6, 1e9])
+def test_an_interaction_with_an_offset_in_blocks_of_one_level(offset):
+    frame = simulated(200_000).assign(x2=lambda own: own.x2 + offset)
+    moved = IncrementalOLS(FORMULA).fit([own for _, own in frame.groupby("g")])
+    plain = IncrementalOLS(FORMULA).fit(frame.assign(x2=frame.x2 - offset))
+    assert_allclose(
+        estimates(moved)[[1, 2, 5, 6]], estimates(plain)[[1, 2, 5, 6]], rtol=0, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "hc1"])
+def test_an_exact_fit_tests_nothing(cov_type):
+    frame = simulated()
+    model = IncrementalOLS("y ~ x1 + z", cov_type=cov_type).fit(frame.assign(y=2 * frame.x1 + 1))
+    assert_allclose(estimates(model), [1, 2, 0], atol=1e-14)
+    assert model.coef_table().p_value.isna().all()
+    assert "exact" in str(model.summary())
+    assert np.isnan(IncrementalOLS("y ~ x1", weights="w").fit(frame.assign(y=0.3)).r_squared_)
+
+
+def test_weights_too_small_to_square_are_refused():
+    with pytest.raises(PlmxError, match="too small"):
+        IncrementalOLS(FORMULA, weights="w", cov_type="hc1").fit(
+            simulated().assign(w=1e-170)
+        ).coef_table()
+
+
 def test_hard_blocks_of_many_rows_keep_their_digits():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100_000, 3))
@@ -190,6 +217,27 @@ def test_forgetting_is_weighted_least_squares(n_rows, span, cuts, feed, cov_type
     noise = weights @ e**2 / (discount @ (1 - np.einsum("ij,ji->i", X, lines)))
     variance = lines**2 @ (e**2 if cov_type == "hc0" else noise / frame.w)
     assert_allclose(model.coef_table().se ** 2, variance, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("n_rows", "half_life"), [(7000, 100), (7000, 30), (200_000, 2500)])
+@pytest.mark.parametrize("cov_type", ["classical", "hc1"])
+def test_a_baseline_that_fades_keeps_its_prediction(n_rows, half_life, cov_type):
+    frame = simulated(n_rows)
+    frame = frame[(frame.g != "a") | (frame.index < n_rows // 7)]
+    arguments = {"half_life": half_life, "cov_type": cov_type}
+    expected = IncrementalOLS("y ~ 0 + g + x1", **arguments).fit(frame).predict_interval(frame[:20])
+    for data in (frame, iter(blocks(frame, n_rows // 3))):
+        model = IncrementalOLS("y ~ g + x1", **arguments).fit(data)
+        assert_allclose(model.predict_interval(frame[:20]), expected, rtol=1e-8)
+
+
+def test_what_only_forgotten_rows_knew_is_an_error():
+    frame = simulated(7000)
+    frame = frame[(frame.g != "a") | (frame.index < 1000)]
+    with pytest.raises(PlmxError, match="level 'a'"):
+        IncrementalOLS("y ~ g + x1", half_life=5).fit(frame).predict(frame)
+    with pytest.raises(PlmxError, match="all but forgotten"):
+        IncrementalOLS("y ~ x1 + x1:g", half_life=75).fit(frame).coef_table()
 
 
 def test_intervals_cover_under_forgetting():
