@@ -11,6 +11,7 @@ from itertools import combinations_with_replacement, product
 from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from plmx.arrays import Axes, Codes, Floats, Positions
 from plmx.data.columns import Factor, Label
@@ -135,9 +136,10 @@ class Design:
     def group_sums(self, codes: Codes, n_groups: int, weights: Floats | None) -> Floats:
         """sum w r within each group, with one line a column."""
         weights = np.ones(self.n_rows) if weights is None else weights
+        members = csr_array((weights, (codes, np.arange(self.n_rows))), (n_groups, self.n_rows))
         sums = np.zeros((len(self.keys), n_groups))
-        for j, column in enumerate((weights, *(weights * own for own in self.dense))):
-            sums[j] = np.bincount(codes, column, n_groups)
+        for j, column in enumerate((np.ones(self.n_rows), *self.dense)):
+            sums[j] = members @ column
         for line, index in enumerate(self.index):
             np.add.at(
                 sums, (index, codes), weights if self.value is None else weights * self.value[line]

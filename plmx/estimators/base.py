@@ -1,28 +1,22 @@
-"""The base of every estimator: input, streaming, and the results that all of them share."""
+"""The base of every estimator: its arguments, and taking rows by fit, partial_fit and merge."""
 
 import inspect
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from tqdm.auto import tqdm
 
-from plmx import plotting
-from plmx.arrays import Floats
 from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
-from plmx.design.blocks import Block
-from plmx.design.matrix import CONSTANT
 from plmx.design.plan import Plan
-from plmx.design.reading import LARGEST, read_new_rows
+from plmx.design.reading import LARGEST
 from plmx.design.tally import Tally
 from plmx.errors import (
     ArgumentError,
@@ -32,16 +26,13 @@ from plmx.errors import (
     suggestion,
 )
 from plmx.estimators.inputs import model_terms, with_extras
+from plmx.estimators.results import Results
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
-from plmx.inference.coefficients import critical_value, interval_columns
 from plmx.inference.covariance import check_covariance
-from plmx.inference.effects import partial_effect
 from plmx.inference.fit import Fit
-from plmx.inference.hypotheses import FTest, wald_test
-from plmx.inference.summary import Summary
-from plmx.passes.local import CHUNK_ROWS, dense_chunk_rows
-from plmx.passes.threads import ordered_map, thread_count
+from plmx.passes.local import CHUNK_ROWS
+from plmx.passes.threads import serial_blas, thread_count
 
 # These change how a fit is run, and never its result.
 _RUN_PARAMETERS = ("n_threads", "progress")
@@ -56,7 +47,7 @@ def _parameter_names(estimator: type) -> tuple[str, ...] | None:
     return tuple(own.name for own in parameters)
 
 
-class Estimator(RegressorMixin, BaseEstimator, ABC):
+class Estimator(Results, RegressorMixin, BaseEstimator):
     """A subclass says how to summarise rows (`_start`) and how to solve the summary (`_solve`).
 
     Its constructor takes `formula` and any of the shared arguments below, and only stores them.
@@ -255,179 +246,14 @@ class Estimator(RegressorMixin, BaseEstimator, ABC):
         if not stream.solved:
             stream.check_rows()
             state = stream.flushed(self._threads()).state
-            fit = self._solve(state, stream.plan, stream.tally)
+            with serial_blas:
+                fit = self._solve(state, stream.plan, stream.tally)
             if fit.mean_weight < 1 / LARGEST and self.cov_type != "classical":
                 raise PlmxError(
                     "The weights are too small to be squared. Multiply them by a constant."
                 )
             stream.solved.append(fit)
         return stream.solved[0]
-
-    @property
-    def _fit(self) -> Fit:
-        return self._solved(self._fitted)
-
-    @property
-    def n_obs_(self) -> int:
-        """The number of rows used."""
-        return self._fitted.tally.n_obs
-
-    @property
-    def n_dropped_(self) -> int:
-        """The number of rows dropped for a missing value."""
-        return self._fitted.tally.n_dropped
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._fitted.input_names)
-
-    @property
-    def converged_(self) -> bool:
-        return self._fit.converged
-
-    @property
-    def coef_(self) -> Floats:
-        """The estimates of `coef_table()` without the intercept. An aliased one is NaN."""
-        coefficients = self._fit.coefficients
-        return coefficients.estimate[int(CONSTANT in coefficients.keys) :].copy()
-
-    @property
-    def intercept_(self) -> float:
-        coefficients = self._fit.coefficients
-        return float(coefficients.estimate[0]) if CONSTANT in coefficients.keys else 0.0
-
-    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient with its standard error, t test and confidence interval."""
-        return self._fit.coefficients.table(level)
-
-    def vcov(self) -> pd.DataFrame:
-        """The covariance of the coefficients."""
-        coefficients = self._fit.coefficients
-        names = list(coefficients.names)
-        return pd.DataFrame(coefficients.covariance.copy(), index=names, columns=names)
-
-    def wald_test(self, hypothesis: Any, value: Any = None) -> FTest:
-        """Test linear restrictions on the coefficients, with the model's covariance type.
-
-        `hypothesis` is text such as ``"x1 = x2, 2*g[b] = 1"``, a term whose coefficients are all to
-        be zero, a list of those, or a matrix R for R coefficients = `value`.
-        """
-        return wald_test(self._fit.coefficients, self._fitted.plan, hypothesis, value)
-
-    def smooth_table(self) -> pd.DataFrame:
-        """Each smooth with its effective degrees of freedom, its smoothness and its test."""
-        return self._fit.smooth_table()
-
-    def summary(self) -> Summary:
-        """The whole fit, to print or to show in a notebook."""
-        return Summary.of(self._fit, self._fitted.plan, self._fitted.tally)
-
-    def partial_effect(
-        self, term: str, at: Any = None, derivative: int | str = 0, level: float = 0.95
-    ) -> pd.DataFrame:
-        """A term's contribution to the mean, with a pointwise band.
-
-        `at` is a table, or the values of a term's only variable; the default spans the fitted
-        range. `derivative` is 1 for the slope, or a variable's name if the term has several.
-        """
-        stream = self._fitted
-        return partial_effect(self._fit, stream.plan, self._fit.tally, term, at, derivative, level)
-
-    def plot(self, term: str | None = None, ax: Any = None) -> Any:
-        """Draw a term, and return the matplotlib axes.
-
-        With no term, draw every smooth, or else every main effect. Several axes come as a list.
-        """
-        model = self._fitted.plan.terms
-        main_effects = [own.label for own in model.linear if len(own.variables) == 1]
-        terms = [term] if term is not None else [own.label for own in model.smooths] or main_effects
-        if not terms:
-            raise PlmxError(f"{model.text()!r} has no smooth or main effect to draw.")
-        effects = [self.partial_effect(own) for own in terms]
-        axes = plotting.new_axes(len(terms)) if ax is None else list(np.ravel(ax))
-        if len(axes) != len(terms):
-            raise PlmxError(f"There are {len(terms)} terms to draw, but ax holds {len(axes)} axes.")
-        for own, effect, label in zip(axes, effects, terms, strict=True):
-            plotting.draw_effect(own, effect, label)
-        return axes[0] if len(axes) == 1 else axes
-
-    def predict(self, X: Any, unseen: str = "raise") -> Floats:
-        """The mean response of each row, or NaN where a predictor is missing.
-
-        A factor level that the fit never saw is an error, or gives NaN with `unseen="nan"`.
-        """
-        return self._by_row(X, unseen, lambda block: [self._mean(block)], 1)[0]
-
-    def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "mean", unseen: str = "raise"
-    ) -> pd.DataFrame:
-        """Predictions with intervals for the mean, or with `kind="observation"` for a new response.
-
-        A new response is taken to have the mean weight of the fitted rows.
-        """
-        check_choice("kind", kind, ("mean", "observation"))
-        fit = self._fit
-        critical_value(level, fit.coefficients.df)
-
-        def lines(block: Block) -> list[Floats]:
-            variance, noise = fit.variances(block)
-            if kind == "observation":
-                variance = variance + noise / fit.mean_weight
-            return [self._mean(block), np.sqrt(variance)]
-
-        most_rows = dense_chunk_rows(2 + sum(self._fitted.tally.widths(self._fitted.plan)))
-        estimate, se = self._by_row(X, unseen, lines, 2, most_rows)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(interval_columns(estimate, se, level, fit.coefficients.df), index=index)
-
-    def residuals(self, X: Any, y: Any = None) -> Floats:
-        """The response less its prediction, or NaN where a value is missing."""
-
-        def lines(block: Block) -> list[Floats]:
-            (response,) = block.numbers([0])
-            predictors = {slot: own for slot, own in block.values.items() if slot}
-            return [response - self._mean(replace(block, values=predictors))]
-
-        if y is not None:
-            table = one_table(X, self._fitted.array_names)
-            X = with_extras(table, self._fitted.plan, y, None)
-        return self._by_row(X, "raise", lines, 1, first_slot=0)[0]
-
-    def _mean(self, block: Block) -> Floats:
-        return sum(block.numbers(self._stream.plan.offsets), self._fit.mean(block))
-
-    def _by_row(
-        self,
-        X: Any,
-        unseen: str,
-        lines: Callable[[Block], list[Floats]],
-        n_lines: int,
-        most_rows: int = CHUNK_ROWS,
-        first_slot: int = 1,
-    ) -> Floats:
-        """Compute lines of values for new rows, with NaN for the rows that cannot have them."""
-        check_choice("unseen", unseen, ("raise", "nan"))
-        stream = self._fitted
-        tally = self._solved(stream).tally
-        slots = range(first_slot, len(stream.plan.variables))
-
-        def chunks() -> Iterator[tuple[int, Table]]:
-            first_row = 0
-            for table in Source(X, stream.array_names):
-                yield from ((first_row + start, own) for start, own in table.chunks(most_rows))
-                first_row += table.n_rows
-
-        def compute(chunk: tuple[int, Table]) -> Floats:
-            first_row, table = chunk
-            block, keep = read_new_rows(
-                stream.plan, tally, table, slots, first_row, unseen == "raise"
-            )
-            out = np.full((n_lines, table.n_rows), np.nan)
-            if block.n_rows:
-                out[:, slice(None) if keep is None else keep] = lines(block)
-            return out
-
-        return np.hstack(list(ordered_map(compute, chunks(), self._threads())))
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -16,6 +16,7 @@ from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
 from plmx.inference.fit import Fit
 from plmx.passes.local import Backlog, Pass
+from plmx.passes.threads import serial_blas
 
 
 class State(Protocol):
@@ -119,7 +120,8 @@ class Stream:
             n_threads=n_threads,
             on_rows=on_rows,
         )
-        state = stream.state.absorb(rows)
+        with serial_blas:
+            state = stream.state.absorb(rows)
         return stream._with(state=state, tally=rows.tally, absorbed=rows.tally, backlog=Backlog())
 
     def flushed(self, n_threads: int) -> "Stream":

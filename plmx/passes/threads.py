@@ -1,5 +1,6 @@
 """Maps a function over items on threads, and keeps their order."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -34,9 +35,35 @@ def thread_count(n_threads: int | None) -> int:
     return _cores() if n_threads in (None, -1) else check_count("n_threads", n_threads, 1)
 
 
-def serial_blas() -> Any:
-    """A context in which BLAS uses one thread, so that its threads do not fight ours."""
-    return _blas().limit(limits=1)
+class _SerialBlas:
+    """A context in which BLAS uses one thread.
+
+    Its threads would fight ours, and NumPy's and SciPy's copies fight each other, which makes a
+    small solve take milliseconds. The limit is process-wide, so the last user to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
 
 
 def ordered_map(
@@ -52,7 +79,7 @@ def ordered_map(
         yield from map(function, chain(head, items))
         return
     running: deque[Future[Result]] = deque()
-    with serial_blas(), ThreadPoolExecutor(n_threads, _NAME) as pool:
+    with serial_blas, ThreadPoolExecutor(n_threads, _NAME) as pool:
         try:
             for item in chain(head, items):
                 running.append(pool.submit(function, item))

@@ -1,7 +1,9 @@
 import multiprocessing
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_info
 
 from plmx import OnlinePLM
 from plmx.passes.threads import ordered_map
@@ -19,6 +21,13 @@ def test_a_failure_stops_the_reading_and_leaves_no_thread():
         list(ordered_map(lambda i: 1 / i, items, 2))
     assert next(items) < 10
     assert threading.active_count() == before
+
+
+def test_fits_on_several_threads_leave_blas_as_it_was():
+    before = [own["num_threads"] for own in threadpool_info()]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: OnlinePLM(FORMULA).fit(simulated(seed=seed)), range(40)))
+    assert [own["num_threads"] for own in threadpool_info()] == before
 
 
 def threaded_fit():

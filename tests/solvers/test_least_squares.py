@@ -1,7 +1,6 @@
 """Accuracy, ridge and forgetting."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,18 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 from plmx import IncrementalOLS, PlmxError, TooFewRowsError
+from tests.nist import PROBLEMS, read_problem
 from tests.tables import blocks, simulated, streamed
 
 FORMULA = "y ~ x1 + x2*g"
-NIST = {
-    "Filip": (10, 6.5),
-    "Longley": (None, 7),
-    "NoInt1": (0, 7),
-    "NoInt2": (0, 7),
-    "Norris": (1, 7),
-    "Pontius": (2, 7),
-    **{f"Wampler{k}": (5, 5.5 if k == 5 else 7) for k in range(1, 6)},
-}
 
 
 def design(frame):
@@ -32,20 +23,11 @@ def estimates(model):
     return model.coef_table().estimate.to_numpy()
 
 
-@pytest.mark.parametrize("name", NIST)
+@pytest.mark.parametrize("name", PROBLEMS)
 @pytest.mark.parametrize("feed", ["whole", "blocks", "shards"])
 def test_nist(shared_data, name, feed):
-    lines = (shared_data / "nist" / f"{name}.dat").read_text().splitlines()
-    certified = np.array(
-        [line.split()[1:] for line in lines[30:60] if line.strip()[:1] == "B"], float
-    )
-    data = np.loadtxt(lines[60:])
-    frame = pd.DataFrame(data, columns=["y", *(f"x{j}" for j in range(1, data.shape[1]))])
-    degree, digits = NIST[name]
-    right = {None: ".", 0: "0 + x1"}.get(degree) or " + ".join(
-        f"I(x1^{k + 1})" for k in range(degree)
-    )
-    model = IncrementalOLS(f"y ~ {right}")
+    formula, frame, certified = read_problem(shared_data / "nist", name)
+    model, digits = IncrementalOLS(formula), {"Filip": 6.5, "Wampler5": 5.5}.get(name, 7)
     if feed == "shards":
         for block in blocks(frame, 7):
             model.merge(IncrementalOLS(model.formula).fit(block))
