@@ -26,6 +26,7 @@ bench: .envs/dev.built
 	$(RUN) pip install --quiet --root-user-action=ignore --editable ".[dev,bench]"
 	$(RUN) benchmarks.online_plm
 	$(RUN) benchmarks.incremental_ols
+	$(RUN) benchmarks.accuracy
 
 clean:
 	rm -rf .envs build plmx.egg-info plmx/_ext/*.so

@@ -51,8 +51,7 @@ def methods():
     for method, rule in (("pooled", "gcv"), ("blockwise", "cv")):
         model = OnlinePLM(case.formula, method=method, bandwidth=rule).fit(iter(parts))
         error = np.mean((model.predict(grid) - case.g(grid)) ** 2)
-        off = np.abs(model.coef_ - case.beta) / model.coef_table().se[1:]
-        yield f"`{method}`, `{rule}`", f"{error:.2g}", f"{off.max():.1f}"
+        yield f"`{method}`, `{rule}`", f"{error:.2g}"
 
 
 def digits(folder):
@@ -65,6 +64,6 @@ def digits(folder):
 
 if __name__ == "__main__":
     print_table(["Case", "Rows", "Samples", "MSE of g", "β covered", "g covered"], coverage())
-    print_table(["Method", "MSE of g", "Worst slope's error, in standard errors"], methods())
+    print_table(["Method", "MSE of g"], methods())
     if len(sys.argv) > 1:
         print_table(["Problem", "Whole", "In blocks of 7"], digits(Path(sys.argv[1])))
