@@ -26,6 +26,8 @@ from plmx.summaries.samples import Sample
 # A residual sum of squares under this share of the column's own is rounding error.
 _ALIASED = 1e-12
 _EXACT_FIT = 1e-14
+# At this share, it still has three digits.
+_THREE_DIGITS = 2e-13
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,12 +92,16 @@ def free_keys(plan: Plan, tally: Tally) -> list[Key]:
 
 
 def check_digits(sample: Sample, slopes: Slopes, wanted: Sequence[Key], plan: Plan) -> None:
-    """Refuse a fit in which one huge value made a column look aliased, or the fit look exact."""
+    """Refuse a fit in which one huge value took the digits of a slope or of the residuals."""
     gram = sample.gram
     squares = rekeyed(gram.matrix.diagonal(), gram.keys, sample.keys)
     lost = set(key_positions(wanted, sample.keys)) - {-1, *slopes.kept}
-    if slopes.rss < 10 * _ALIASED * squares[0]:
+    if slopes.rss < _THREE_DIGITS * squares[0]:
         lost.add(0)
+    # The rounding error in each slope, against its standard error.
+    rounding = 1e-15 * (np.abs(slopes.contrast) @ np.sqrt(squares)) * np.sqrt(squares[slopes.kept])
+    spread = np.sqrt(slopes.rss / gram.n_rows) * slopes.factor.diagonal()
+    lost.update(slopes.kept[rounding > 0.25 * spread])
     mass = sample.site_values[0]
     for column in sorted(lost):
         shares = sample.site_values[1 + column] ** 2 / mass
@@ -106,7 +112,7 @@ def check_digits(sample: Sample, slopes: Slopes, wanted: Sequence[Key], plan: Pl
             label = plan.variables[0].label if column == 0 else plan.terms.linear[term].label
             value = sample.site_values[1 + column, top] / mass[top] + sample.shift[column]
             raise PlmxError(
-                f"{label!r} reaches {value:.3g}, so far from its other values that no digits are "
+                f"{label!r} reaches {value:.3g}, so far from its other values that too few digits are "
                 "left for them. Remove such rows, or transform the column."
             )
 

@@ -47,6 +47,17 @@ def test_hard_z_leaves_the_slope_right(kind, rule, n_rows):
     )
 
 
+def test_one_z_of_1e9_may_carry_y_with_it_but_not_x_too():
+    z, x, noise = np.random.default_rng(0).normal(size=(3, 1_000_000))
+    z[0] = 1e9
+    data = {"x": x, "z": z, "y": 2 * x + z / 2 + np.sin(2 * z) + noise}
+    model = OnlinePLM("y ~ x + s(z)").fit(data)
+    assert errors_off(model) < 4
+    assert model.coef_table().se["x"] == pytest.approx(1e-3, rel=0.01)
+    with pytest.raises(PlmxError, match=r"'x' reaches 5e\+08"):
+        model.fit({"x": x + z / 2, "z": z, "y": data["y"] + z})
+
+
 @pytest.mark.parametrize("bandwidth", ["gcv", "plugin", 0.1])
 @pytest.mark.parametrize("max_cells", [64, 1024])
 def test_cells_that_are_too_wide_are_an_error_with_a_cure(bandwidth, max_cells):
