@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import IncrementalOLS
-from r_compare.session import load, prepare
+from r_compare.bridge import load, prepare
 
 NAMES = [f"x{j}" for j in range(20)]
 FORMULA = "y ~ " + " + ".join(NAMES)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import OnlinePLM
 from plmx.datasets import plm_case
-from r_compare.session import load, prepare
+from r_compare.bridge import load, prepare
 
 CASE = plm_case(2)
 KERNSMOOTH = """

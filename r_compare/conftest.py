@@ -7,7 +7,7 @@ import pytest
 def r():
     """Runs R code. In CI a missing R is a failure, never a skip."""
     try:
-        from r_compare.session import load, run
+        from r_compare.bridge import load, run
 
         load("np", "mgcv", "KernSmooth", "sandwich", "biglm")
     except Exception as error:

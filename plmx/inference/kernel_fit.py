@@ -110,7 +110,7 @@ class KernelFit(Fit):
             return 1.0
         own = places.totals()
         pairs = own.counts * (own.counts - 1)
-        spread = own.scatter / np.maximum(own.counts - 1, 1)
+        spread = own.scatter[:-1] / np.maximum(own.counts - 1, 1)
         overlap = np.prod(1 + spread / self.solution.bandwidth[:, None] ** 2, axis=0) ** -0.5
         excess = clusters.scores[0] @ clusters.scores[0] / meat.matrix[0, 0] - 1
         return 1 + max(excess, 0.0) * float(pairs @ overlap / pairs.sum())

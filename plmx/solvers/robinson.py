@@ -112,8 +112,8 @@ def check_digits(sample: Sample, slopes: Slopes, wanted: Sequence[Key], plan: Pl
             label = plan.variables[0].label if column == 0 else plan.terms.linear[term].label
             value = sample.site_values[1 + column, top] / mass[top] + sample.shift[column]
             raise PlmxError(
-                f"{label!r} reaches {value:.3g}, so far from its other values that too few digits are "
-                "left for them. Remove such rows, or transform the column."
+                f"{label!r} reaches {value:.3g}, so far from its other values that too few digits "
+                "are left for them. Remove such rows, or transform the column."
             )
 
 

@@ -80,10 +80,12 @@ def score_rows(
 
 
 def cluster_places(block: Block, z: Axes) -> ClusterSums | None:
-    """Where each cluster lies in z."""
+    """Where each cluster lies in z, and then in the response."""
     if block.cluster is None:
         return None
-    return ClusterSums.of(block.cluster, (), np.empty((0, block.n_rows)), np.array(z))
+    return ClusterSums.of(
+        block.cluster, (), np.empty((0, block.n_rows)), np.array([*z, *block.numbers([0])])
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,16 +80,13 @@ class Sample(ABC):
 
     @cached_property
     def n_units(self) -> int:
-        """The number of independent rows: fewer than all if rows that share their z are related.
+        """The number of rows, not counting copies if every cluster, or every tie in z, is copies.
 
-        A copy predicts its original perfectly, which would drive any bandwidth rule to zero. So
-        clusters count once if z is constant in each, and ties do if all of them are copies.
+        A copy predicts its original perfectly, which would drive any bandwidth rule to zero.
         """
         if self.clusters is not None:
             own = self.clusters.totals()
-            if (
-                own.scatter <= 1e-20 * own.counts * (own.centre**2 + self.spread[:, None] ** 2)
-            ).all():
+            if (own.scatter <= 1e-26 * own.counts * own.centre**2).all():
                 return len(own.labels)
         gram, n_sites = self.gram, self.sites.shape[1]
         if 50 <= n_sites < gram.n_rows and not self.finest.any():

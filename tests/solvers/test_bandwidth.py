@@ -173,6 +173,12 @@ def test_skewed_z_is_not_interpolated(rule):
     assert held_out.std() < 0.8 * frame.medv.std()
 
 
+def test_clusters_that_share_a_z_do_not_change_the_fit():
+    frame = simulated(4000).assign(z=lambda own: own.z.round(1))
+    clustered = OnlinePLM(FORMULA, cov_type="cluster", cluster="z").fit(frame)
+    assert_allclose(clustered.coef_, OnlinePLM(FORMULA).fit(frame).coef_, rtol=1e-10)
+
+
 def test_the_plug_in_on_two_tied_axes_ignores_row_order(cps):
     model = OnlinePLM("log(wage) ~ smsa + s(experience, education)", bandwidth="plugin")
     assert_allclose(model.fit(cps).coef_, model.fit(cps[::-1]).coef_, rtol=0, atol=1e-8)
