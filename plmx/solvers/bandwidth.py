@@ -18,9 +18,8 @@ from plmx.summaries.samples import Sample
 RULES = ("gcv", "cv", "plugin")
 # A row whose leverage is nearer to 1 than this can only be predicted by extrapolation.
 _ISOLATED = 1e-3
-# While searching, no row's residual is divided by less than this, or one row in a tail could set
-# the bandwidth for all.
-_LEAST_REST = 0.02
+# One nearer than this has no near neighbours.
+_LONE = 0.02
 # In one variable, at most this share of the rows may be fitted mostly by themselves.
 _MOST_ALONE = 0.1
 # The changes in a slope, in standard errors, that show a biased fit.
@@ -71,15 +70,28 @@ class Criteria:
         erratic = edf > (n_units - len(self.regression.active)) / 2
         erratic |= len(h) == 1 and float(nodes.mass @ (rest < 0.5)) > _MOST_ALONE * mass
         if rule == "cv":
-            inflation = np.maximum(rest, _LEAST_REST) ** -2.0
-            slopes = self.regression.solve(nodes.residual_gram(local.fitted, inflation))
-            # An isolated row's error is lost to the cap. Predicted by one neighbour, it would be
-            # twice the mean.
-            counted = mass - 2 * float(nodes.mass @ (1 - np.maximum(rest, 0.0) ** 2 * inflation))
-            return _Trial(slopes.rss / counted if counted > 0 else np.inf, edf, erratic, slopes)
+            value, slopes = self._bounded_cv(nodes, local, rest)
+            return _Trial(value, edf, erratic, slopes)
         slopes = self.regression.solve(nodes.residual_gram(local.fitted))
         value = slopes.rss / mass / (1 - edf / n_units) ** 2 if edf < n_units else np.inf
         return _Trial(value, edf, erratic, slopes)
+
+    def _bounded_cv(self, nodes: Nodes, local: LocalFit, rest: Floats) -> tuple[float, Slopes]:
+        """`cv`, with bounds on the squared error of each row that has no near neighbours.
+
+        Without the upper bound, one wild extrapolation would set the bandwidth for all. Without
+        the lower, a row would cost nothing once the bandwidth is too small to reach any other.
+        """
+        lone = rest < _LONE
+        inflation = ~lone / np.maximum(rest, _LONE) ** 2
+        slopes = self.regression.solve(nodes.residual_gram(local.fitted, inflation))
+        mass, weights = self.sample.gram.mass, nodes.mass[lone]
+        if weights.sum() > mass / 2:
+            return np.inf, slopes
+        residuals = slopes.contrast @ (nodes.values[1:, lone] / weights - local.fitted[:, lone])
+        usual = slopes.rss / (mass - weights.sum())
+        squares = np.clip((residuals / np.maximum(rest[lone], 1e-6)) ** 2, 2 * usual, 100 * usual)
+        return float(slopes.rss + weights @ squares) / mass, slopes
 
     def gcv(self, h: Floats) -> float:
         """(RSS / W) / (1 - edf / n)^2, with W the sum of the weights."""

@@ -173,6 +173,13 @@ def test_skewed_z_is_not_interpolated(rule):
     assert held_out.std() < 0.8 * frame.medv.std()
 
 
+def test_leave_one_out_does_not_chase_an_outlier_in_a_tail(cps):
+    formula = "log(wage) ~ education + ethnicity + smsa + region + parttime + s(experience)"
+    model = OnlinePLM(formula, bandwidth="cv").fit(cps)
+    best = min(model.bandwidth_criterion(h) for h in np.geomspace(0.25, 8, 40))
+    assert model.bandwidth_criterion(model.bandwidth_) == pytest.approx(best, rel=1e-5)
+
+
 def test_clusters_that_share_a_z_do_not_change_the_fit():
     frame = simulated(4000).assign(z=lambda own: own.z.round(1))
     clustered = OnlinePLM(FORMULA, cov_type="cluster", cluster="z").fit(frame)
