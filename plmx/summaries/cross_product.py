@@ -91,7 +91,9 @@ def _offset_inflation(design: Design, weights: Floats | None) -> float:
     Those are not shifted, and a level that is redundant in these rows may not be in all.
     """
     worst = 1.0
-    for value in () if design.value is None else design.value:
+    if design.value is None or (weights is not None and not weights.any()):
+        return worst
+    for value in design.value:
         if (value != 1).any():
             square = np.average(value**2, weights=weights)
             variance = square - np.average(value, weights=weights) ** 2

@@ -213,6 +213,11 @@ def test_a_baseline_that_fades_keeps_its_prediction(n_rows, half_life, cov_type)
         assert_allclose(model.predict_interval(frame[:20]), expected, rtol=1e-8)
 
 
+def test_a_second_pass_over_rows_that_are_wholly_forgotten():
+    frame, model = simulated(600_000), IncrementalOLS(FORMULA, half_life=100, cov_type="hc1")
+    assert_allclose(model.fit(frame).coef_table(), model.fit(frame[-20_000:]).coef_table())
+
+
 def test_what_only_forgotten_rows_knew_is_an_error():
     frame = simulated(7000)
     frame = frame[(frame.g != "a") | (frame.index < 1000)]
