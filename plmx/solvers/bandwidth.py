@@ -137,6 +137,7 @@ class Criteria:
             h = self._search(rule, least, most)
         # Cells wider than the usual bandwidth can hide the whole curve, and no rule would know.
         unresolved = np.minimum(h, usual) <= sample.finest * (1 + 1e-9)
+        unresolved |= sample.hidden()
         return Selection(Bandwidth(np.clip(h, least, most)), unresolved, n_rows)
 
     def guarded(self, rule: str | Bandwidth) -> Selection:

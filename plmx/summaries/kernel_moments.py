@@ -15,7 +15,7 @@ class KernelMoments:
     """The moments of a design within cells of z, and its cross-product over all rows.
 
     `gram` also has z's own columns, and its shift is that of the cells. `cap` is the most
-    cells along an axis.
+    cells along an axis. `ties` shows whether one value holds much of an axis's weight.
     """
 
     keys: tuple[Key, ...]
@@ -23,6 +23,7 @@ class KernelMoments:
     gram: Gram
     cap: int
     products: bool
+    ties: Floats
 
     @classmethod
     def of(
@@ -31,7 +32,12 @@ class KernelMoments:
         gram = Gram.of(design.with_axes(z), weights)
         shift = rekeyed(gram.shift, gram.keys, design.keys)
         return cls(
-            design.keys, Cells.of(z, design, shift, weights, cap, products), gram, cap, products
+            design.keys,
+            Cells.of(z, design, shift, weights, cap, products),
+            gram,
+            cap,
+            products,
+            _ties(z, weights),
         )
 
     def merge(self, other: "KernelMoments") -> "KernelMoments":
@@ -40,7 +46,7 @@ class KernelMoments:
         shift = rekeyed(gram.shift, gram.keys, keys)
         cap = max(self.cap, other.cap)
         cells = self.moved_cells(keys, shift).merge(other.moved_cells(keys, shift), cap)
-        return KernelMoments(keys, cells, gram, cap, self.products)
+        return KernelMoments(keys, cells, gram, cap, self.products, self.ties + other.ties)
 
     def moved_cells(self, keys: tuple[Key, ...], shift: Floats) -> Cells:
         """The cells, laid out for other keys and taken about another shift."""
@@ -64,6 +70,20 @@ class KernelMoments:
             if self.products:
                 moments += moments[:, right] * step[left, None]
         return Cells(self.cells.levels, self.cells.corners, moments)
+
+
+def _ties(z: Axes, weights: Floats | None) -> Floats:
+    """The weight in each of 64 buckets into which an axis's values are hashed, from a sample.
+
+    Distinct values spread evenly over them, and a tie stays in one.
+    """
+    n_rows = len(z[0])
+    # Steps of the golden ratio cannot fall in with a cycle in the rows.
+    rows = (np.arange(1024) * 0.6180339887498949 % 1 * n_rows).astype(np.intp)
+    sampled = (np.ones(len(rows)) if weights is None else weights[rows]) * n_rows / len(rows)
+    bits = (np.array([axis[rows] for axis in z]) + 0.0).view(np.uint64)
+    buckets = (bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15) >> 58
+    return np.array([np.bincount(own.astype(np.intp), sampled, 64) for own in buckets])
 
 
 def feature_pairs(n_columns: int, products: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -53,6 +53,10 @@ class Sample(ABC):
     def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
         """Nodes that resolve a bandwidth. `rough` ones are good enough to compare bandwidths."""
 
+    def hidden(self) -> Mask:
+        """The axes on which most of the rows differ, but too little for the sample to show it."""
+        return np.zeros(len(self.sites), dtype=bool)
+
     @cached_property
     def orders(self) -> Positions:
         """The order of the sites along each axis."""
@@ -143,6 +147,7 @@ class CellSample(Sample):
         self.shift = rekeyed(self.gram.shift, self.gram.keys, self.keys)
         self._products = rekeyed(self.gram.matrix, self.gram.keys, self.keys, n_axes=2)
         self._cells = cells = summary.cells
+        self._ties = summary.ties
         self._made: dict[tuple[object, ...], tuple[Floats, Floats, Mask, Floats, bool]] = {}
         width = widths(cells.levels)
         self.finest = np.where(cells.levels == FINEST, 0.0, width / WIDEST_CELL)
@@ -150,6 +155,17 @@ class CellSample(Sample):
         self._totals = np.ascontiguousarray(cells.moments[:, :, 0].T)
         self.site_values = self._totals[: 1 + len(self.keys)]
         self._is_point = (variance < 1e-9).all(axis=0)
+
+    def hidden(self) -> Mask:
+        # Many wild values can widen the cells until one holds all the rest. Its moments then look
+        # like those of a tie.
+        fullest = [
+            np.bincount(np.unique(keys, return_inverse=True)[1], self.site_values[0]).max()
+            for keys in self._site_keys
+        ]
+        share = np.array(fullest) / self.gram.mass
+        tied = self._ties.max(axis=1) / self._ties.sum(axis=1)
+        return (self.finest > 0) & (share > 0.5) & (tied < 0.8 * share)
 
     def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
         ratio = (_ROUGH_WIDTH if rough else _FINE_WIDTH)[len(bandwidth)]

@@ -67,6 +67,18 @@ def test_cells_that_are_too_wide_are_an_error_with_a_cure(bandwidth, max_cells):
         model.coef_table()
 
 
+@pytest.mark.parametrize(("smooth", "n_wild"), [("s(z)", 20_000), ("s(z, u)", 400)])
+def test_wild_values_cannot_hide_the_rest_in_one_cell(smooth, n_wild):
+    rng = np.random.default_rng(0)
+    z, u = rng.uniform(1, 3, (2, 200_000))
+    z[:n_wild] = rng.uniform(0, 1e9, n_wild)
+    x = np.sin(3 * z) + rng.normal(size=len(z))
+    data = {"x": x, "z": z, "u": u, "y": 2 * x + np.sin(3 * z) + rng.normal(size=len(z))}
+    with pytest.raises(ResolutionError, match="summarise 'z'"):
+        OnlinePLM(f"y ~ x + {smooth}").partial_fit(data).coef_table()
+    assert errors_off(OnlinePLM(f"y ~ x + {smooth}").fit(data)) < 4
+
+
 def test_fit_adds_cells_when_it_can_read_again():
     data = confounded("cauchy", 1_000_000)
     with pytest.raises(ResolutionError):
