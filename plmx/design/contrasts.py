@@ -10,13 +10,13 @@ from plmx.design.tally import Tally
 INTERCEPT = "Intercept"
 
 
-def column_names(plan: Plan, tally: Tally, has_level: bool = False) -> dict[Key, str]:
+def coefficient_names(plan: Plan, tally: Tally, has_level: bool = False) -> dict[Key, str]:
     """Every coefficient in order: the intercept, if the formula has one, and the linear part."""
-    slopes = coefficient_names(plan, tally, has_level or plan.terms.intercept)
+    slopes = slope_names(plan, tally, has_level or plan.terms.intercept)
     return {CONSTANT: INTERCEPT} | slopes if plan.terms.intercept else slopes
 
 
-def coefficient_names(plan: Plan, tally: Tally, has_level: bool) -> dict[Key, str]:
+def slope_names(plan: Plan, tally: Tally, has_level: bool) -> dict[Key, str]:
     """The linear part's coefficients in order, without the intercept.
 
     A factor drops its baseline in a term when the rest of that term is already in the model.

@@ -107,11 +107,15 @@ class Design:
         keys = self.keys[:cut] + axis_keys(len(z)) + self.keys[cut:]
         return Design(keys, (*self.dense, *z), self.index + np.int32(len(z)), self.value)
 
+    def sorted_sample(self) -> Floats:
+        """Some 64 values of each dense column, in order."""
+        step = max(1, self.n_rows // 63)
+        return np.sort([column[::step] for column in self.dense])
+
     def typical_row(self) -> Floats:
         """A shift that brings the dense columns near zero, and that no outlier moves."""
         shift = np.zeros(len(self.keys))
-        step = max(1, self.n_rows // 63)
-        sample = np.sort([column[::step] for column in self.dense])
+        sample = self.sorted_sample()
         shift[1 : 1 + len(self.dense)] = sample[:, sample.shape[1] // 2]
         return shift
 

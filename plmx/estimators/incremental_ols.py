@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from plmx.design.contrasts import column_names
+from plmx.design.contrasts import coefficient_names
 from plmx.design.plan import Plan
 from plmx.design.submodel import restricted
 from plmx.design.tally import Tally
@@ -148,7 +148,7 @@ class IncrementalOLS(Estimator):
         return pd.DataFrame(
             np.column_stack([path.coefficients(ridges), path.edf(ridges), path.gcv(ridges)]),
             index=pd.Index(ridges, name="ridge"),
-            columns=[*column_names(stream.plan, tally).values(), "edf", "gcv"],
+            columns=[*coefficient_names(stream.plan, tally).values(), "edf", "gcv"],
         )
 
     def anova(self) -> pd.DataFrame:

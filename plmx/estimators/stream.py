@@ -70,7 +70,7 @@ class Stream:
         return stream.flushed(n_threads) if full else stream
 
     def _with(self, **changes: Any) -> "Stream":
-        """`dataclasses.replace`, at a fifth of its cost."""
+        """`dataclasses.replace` without the constructor, since every small block pays for it."""
         stream = object.__new__(Stream)
         stream.__dict__.update(self.__dict__, solved=[], **changes)
         return stream

@@ -78,8 +78,8 @@ def text(node: Node, quoted: bool = False) -> str:
     """An expression as R prints it. Odd names get their backticks only if `quoted`."""
     match node:
         case Name(name):
-            plain = re.fullmatch(r"(?!TRUE$|FALSE$)[^\W\d][\w.]*", name)
-            return f"`{name}`" if quoted and not plain else name
+            odd = quoted and not re.fullmatch(r"(?!TRUE$|FALSE$)[^\W\d][\w.]*", name)
+            return f"`{name}`" if odd else name
         case Constant(bool(value)):
             return "TRUE" if value else "FALSE"
         case Constant(str(value)):

@@ -6,7 +6,7 @@ from scipy.special import fdtrc
 
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
-from plmx.design.contrasts import column_names
+from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -77,7 +77,7 @@ class KernelFit(Fit):
         was is not known, so it is counted twice.
         """
         scored = self.solution.scored
-        if scored is None or self._rss < 1e8 * self.solution.regression.least_rss:
+        if scored is None or self.solution.regression.is_nearly_exact(self._rss):
             return 0.0
         missing = self._rss - scored.squares[0]
         if abs(missing) > (_MOST_UNSCORED if scored.clusters is None else _MOST_DRIFT) * self._rss:
@@ -141,7 +141,7 @@ class KernelFit(Fit):
 
     def _coefficients(self) -> Coefficients:
         kept, contrast = self._slopes.kept, self._slopes.contrast
-        names = column_names(self._plan, self.tally, has_level=True)
+        names = coefficient_names(self._plan, self.tally, has_level=True)
         to_intercept = np.eye(1 + len(kept))
         to_intercept[0, 1:] = -self._means[kept]
         own, keys = (CONSTANT, *(self._keys[j] for j in kept)), tuple(names)

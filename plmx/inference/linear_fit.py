@@ -5,7 +5,7 @@ import pandas as pd
 
 from plmx.arrays import Floats, Mask
 from plmx.design.blocks import Block
-from plmx.design.contrasts import column_names
+from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -18,7 +18,7 @@ from plmx.linalg import quadratic_forms
 from plmx.solvers.linear_state import LinearState
 from plmx.summaries.cross_product import CrossProduct
 
-# One-pass errors are refused if rounding could move a variance by more than this share.
+# Errors are refused if rounding could move a variance by more than this share.
 _MOST_ROUNDING = 1e-6
 
 
@@ -39,23 +39,24 @@ class LinearFit(Fit):
         self._whitener, self._rss = fit.whitener, fit.rss
         self._terms = np.array([key[0] for key in fit.keys])[fit.kept]
 
+        names = coefficient_names(plan, tally)
+
         # The effects' covariance under noise of unit variance.
-        even = np.eye(len(self._whitener))
-        if sums.squared is not None or fit.ridge:
-            even = self._whitened(sums.squared or sums.cross)
+        even = self._whitened(sums.cross) if fit.ridge else np.eye(len(self._whitener))
+        self.edf = float(np.trace(even))
         if sums.squared is not None:
+            even = self._whitened(sums.squared)
             error = self._whitener**2 @ sums.squared.select(fit.keys).noise
             if not fit.ridge and (faded := error >= _MOST_ROUNDING * even.diagonal()).any():
-                name = column_names(plan, tally)[fit.keys[np.flatnonzero(fit.kept)[faded.argmax()]]]
+                name = names[fit.keys[np.flatnonzero(fit.kept)[faded.argmax()]]]
                 raise PlmxError(
                     f"Only rows that are all but forgotten tell {name!r} from the other columns. "
                     "Raise half_life, add a ridge, or take a submodel without it."
                 )
-        self.edf = float(np.trace(self._whitened(sums.cross))) if fit.ridge else len(even)
         # Discounted rows count as fewer rows of equal weight.
         n_effective = self._n_rows**2 / self._n_squared
         self._residual_df = n_effective - self.edf
-        room = self._n_rows - (self.edf if sums.squared is None else np.trace(even))
+        room = self._n_rows - np.trace(even)
         if min(self._residual_df, room) < 1e-6:
             raise TooFewRowsError(
                 f"{plan.terms.text()!r} has {len(fit.keys) - 1:,} coefficients, so it needs more "
@@ -72,7 +73,6 @@ class LinearFit(Fit):
             * sandwich_factor(state.cov_type, n_effective, self.edf, n_clusters)
         )
 
-        names = column_names(plan, tally)
         aliased = np.where(fit.kept, 0.0, np.nan)[:-1]
         self.coefficients = Coefficients(
             fit.keys[:-1],

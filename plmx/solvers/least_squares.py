@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from plmx.arrays import Floats, Mask
-from plmx.design.contrasts import column_names
+from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, RESPONSE, Key
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -35,7 +35,7 @@ class LeastSquares:
     def of(
         cls, cross: CrossProduct, plan: Plan, tally: Tally, ridge: float = 0.0
     ) -> "LeastSquares":
-        keys = tuple(column_names(plan, tally))
+        keys = tuple(coefficient_names(plan, tally))
         cross = cross.select((*keys, RESPONSE))
         matrix = cross.matrix
         squares = about_mean = matrix.rounded.diagonal()
@@ -85,7 +85,7 @@ class LeastSquares:
     @property
     def is_exact(self) -> bool:
         """Whether the residuals are no more than rounding error."""
-        return bool(self.steps.pivots[-1] <= 10 * self.contrast**2 @ self.cross.noise)
+        return bool(self.steps.pivots[-1] <= 10 * self.rounding[-1])
 
     @property
     def rounding(self) -> Floats:

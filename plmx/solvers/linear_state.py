@@ -16,6 +16,7 @@ from plmx.passes.local import CHUNK_ROWS, Pass, dense_chunk_rows, merged
 from plmx.passes.threads import ordered_map
 from plmx.solvers.least_squares import LeastSquares, RidgePath
 from plmx.solvers.scores import LEVERAGE_POWER
+from plmx.summaries.cells import feature_count
 from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.cross_product import CrossProduct
 from plmx.summaries.regression import RegressionSums, cross_product, row_weights
@@ -169,5 +170,4 @@ class LinearState:
 
 def _n_entries(plan: Plan) -> int:
     """The products of a row that are not zero."""
-    size = len(plan.linear) + 2
-    return size * (size + 1) // 2
+    return feature_count(len(plan.linear) + 2, products=True)

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from plmx.data.levels import Levels
-from plmx.design.contrasts import column_names
+from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import RESPONSE
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -49,7 +49,7 @@ def checked_removal(
     one_step = np.where(grain < np.inf, grain, 0.0) ** 2 * after.sums.mean_weight
     slight = new.rounding <= np.maximum(1e-22 * new.steps.residuals**2 @ squares, 1e-6 * one_step)
     lost &= ~(slight & (new.steps.pivots <= 10 * new.rounding))
-    names = column_names(plan, left) | {RESPONSE: plan.variables[0].label}
+    names = coefficient_names(plan, left) | {RESPONSE: plan.variables[0].label}
     for key in compress(new.keys, lost):
         indicator = key[1] and len(key[1]) == len(plan.linear[key[0]])
         if not indicator and key in after.sums.cross.keys:

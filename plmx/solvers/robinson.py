@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from plmx.arrays import Floats, Positions
-from plmx.design.contrasts import coefficient_names
+from plmx.design.contrasts import slope_names
 from plmx.design.matrix import RESPONSE, Key, axis_keys, key_positions, key_union, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -66,6 +66,10 @@ class Regression:
         active = key_positions((candidates[j] for j in kept), keys)
         return cls(active, floor[kept], _EXACT_FIT * max(centred[response, response], 0.0))
 
+    def is_nearly_exact(self, rss: float) -> bool:
+        """Whether residuals are too small, beside the response, to compare fits by."""
+        return rss < 1e8 * self.least_rss
+
     def solve(self, residual_gram: Floats, scale: float = 1.0) -> Slopes:
         """`scale` is the typical size of any extra weights in the cross-product."""
         inner = residual_gram.take(self.active, 0).take(self.active, 1)
@@ -88,7 +92,7 @@ def free_keys(plan: Plan, tally: Tally) -> list[Key]:
         for position, term in enumerate(plan.terms.linear)
         if all(own in axes or columns.issuperset(own.columns) for own in term.variables)
     }
-    return [key for key in coefficient_names(plan, tally, True) if key[0] not in spanned]
+    return [key for key in slope_names(plan, tally, True) if key[0] not in spanned]
 
 
 def check_digits(sample: Sample, slopes: Slopes, wanted: Sequence[Key], plan: Plan) -> None:

@@ -10,7 +10,7 @@ from plmx.arrays import Floats
 from plmx.data.columns import Label
 from plmx.data.levels import Levels
 from plmx.design.blocks import Block
-from plmx.design.contrasts import coefficient_names
+from plmx.design.contrasts import slope_names
 from plmx.design.matrix import RESPONSE, Design, Key, key_union, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -34,7 +34,7 @@ def row_weights(block: Block, n_later: int, half_life: float | None) -> Floats |
 
 def cross_product(design: Design, weights: Floats | None, block: Block, plan: Plan) -> CrossProduct:
     return CrossProduct.of(
-        design, weights, lambda: [*coefficient_names(plan, block.tally, True), RESPONSE]
+        design, weights, lambda: [*slope_names(plan, block.tally, True), RESPONSE]
     )
 
 
@@ -138,8 +138,7 @@ class RegressionSums:
 
 def _grain(design: Design) -> dict[Key, float]:
     """The least gap between values in a sample of each dense column, or infinity if it has none."""
-    step = max(1, design.n_rows // 63)
-    gaps = np.diff(np.sort([column[::step] for column in design.dense]))
+    gaps = np.diff(design.sorted_sample())
     grain = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)
     for j in np.flatnonzero(grain == np.inf):
         grain[j] = np.ptp(design.dense[j]) or np.inf

@@ -13,7 +13,7 @@ import numpy as np
 from plmx.arrays import Floats, Positions
 from plmx.data.columns import Factor
 from plmx.design.matrix import CONSTANT, Design, Key, key_positions, pair_key, rekeyed
-from plmx.summaries.clusters import ClusterSums
+from plmx.summaries.clusters import ClusterSums, ClusterTotals
 from plmx.summaries.cross_product import CrossProduct
 from plmx.summaries.gram import Gram
 
@@ -63,10 +63,13 @@ class RowProducts:
         sums = self.sums.scaled(decay, 1).merge(added.scaled(sign, sign))
         return RowProducts(self.shift, sums, removed)
 
+    def _totals(self) -> CrossProduct | ClusterTotals:
+        return self.sums if isinstance(self.sums, CrossProduct) else self.sums.totals()
+
     def _about(self, shift: dict[Key, float]) -> CrossProduct | ClusterSums:
         if shift == self.shift:
             return self.sums
-        sums = self.sums if isinstance(self.sums, CrossProduct) else self.sums.totals()
+        sums = self._totals()
         # (r_a + d_a)(r_b + d_b) = r_a r_b + d_b r_a + d_a r_b + d_a d_b
         position = {key: f for f, key in enumerate(sums.keys)}
         step = {key: own - shift[key] for key, own in self.shift.items()}
@@ -82,7 +85,7 @@ class RowProducts:
 
     def renamed(self, names: Mapping[Key, Key]) -> "RowProducts":
         """The products of some of the columns, under new keys."""
-        sums = self.sums if isinstance(self.sums, CrossProduct) else self.sums.totals()
+        sums = self._totals()
         old = tuple(key for key in sums.keys if all(own in names for own in key[1]))
         new = tuple(pair_key(*(names[own] for own in key[1])) for key in old)
         shift = {names[key]: own for key, own in self.shift.items() if key in names}
@@ -104,7 +107,7 @@ class RowProducts:
         both = np.zeros((len(lines) + 1, len(keys) + 1))
         both[:, :-1] = np.vstack([contrast, lines])
         both[:, 0] += both[:, :-1] @ shift
-        sums = self.sums if isinstance(self.sums, CrossProduct) else self.sums.totals()
+        sums = self._totals()
         a, b = _factors(sums.keys, keys)
         scores = (both[1:, a] * both[0, b] + both[1:, b] * both[0, a]) / (1 + (a == b))
         if isinstance(sums, CrossProduct):
