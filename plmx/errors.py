@@ -23,6 +23,10 @@ class TooFewRowsError(PlmxError):
     """The rows so far do not determine a fit. The model can take more."""
 
 
+class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
+    """A fit stopped short of its optimum, or has none."""
+
+
 class ResolutionError(PlmxError):
     """A model's bounded summary is too coarse for the bandwidth."""
 

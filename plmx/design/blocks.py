@@ -1,8 +1,9 @@
 """A block is some rows of a model's variables: converted, checked, and with none missing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import itemgetter
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -31,14 +32,21 @@ class Block:
 
     def detached(self) -> "Block":
         """A copy that shares no memory with the caller's table, which may yet be overwritten."""
-        return self._mapped(_copy)
+        return self._mapped(_copy, self.n_rows)
 
     def reordered(self, order: Positions) -> "Block":
-        return self._mapped(lambda values: values[order])
+        """The rows at these positions. The tally stays that of the whole block."""
+        return self._mapped(lambda values: values[order], len(order))
 
-    def _mapped(self, function: Callable[[Any], Any]) -> "Block":
+    def pieces(self, most_rows: int) -> Iterator["Block"]:
+        """Runs of rows, without a copy, each with the tally of the whole block."""
+        for start in range(0, self.n_rows, most_rows):
+            stop = min(start + most_rows, self.n_rows)
+            yield self._mapped(itemgetter(slice(start, stop)), stop - start)
+
+    def _mapped(self, function: Callable[[Any], Any], n_rows: int) -> "Block":
         return Block(
-            self.n_rows,
+            n_rows,
             {slot: function(own) for slot, own in self.values.items()},
             self.tally,
             None if self.weights is None else function(self.weights),
@@ -71,7 +79,7 @@ def concatenate(blocks: Sequence[Block], plan: Plan) -> Block:
         )
     values = {slot: _join([block.values[slot] for block in blocks]) for slot in blocks[0].values}
     cluster = None if plan.cluster is None else _join([block.cluster for block in blocks])
-    return Block(tally.n_obs, values, tally, weights, cluster)
+    return Block(sum(block.n_rows for block in blocks), values, tally, weights, cluster)
 
 
 def _join(parts: list[Any]) -> Any:

@@ -23,6 +23,7 @@ from plmx.errors import (
     NotFittedError,
     PlmxError,
     check_choice,
+    check_count,
     suggestion,
 )
 from plmx.estimators.inputs import model_terms, with_extras
@@ -34,8 +35,8 @@ from plmx.inference.fit import Fit
 from plmx.passes.local import CHUNK_ROWS
 from plmx.passes.threads import serial_blas, thread_count
 
-# These change how a fit is run, and never its result.
-_RUN_PARAMETERS = ("n_threads", "progress")
+# These change how a fit is run, and never the model, so shards may differ in them.
+_RUN_PARAMETERS = ("n_threads", "progress", "random_state")
 
 
 @cache
@@ -61,6 +62,7 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
     missing: str = "drop"
     n_threads: int | None = None
     progress: bool | None = None
+    random_state: int | None = None
     # Whether the columns in `smooth` make one joint smooth, or one smooth each.
     _joint_smooth: ClassVar[bool] = False
     _stream: Stream
@@ -206,6 +208,14 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
 
     def _threads(self) -> int:
         return thread_count(self.n_threads)
+
+    def _seed(self) -> int:
+        """With no `random_state`, the seed is 0, so that a fit can be repeated."""
+        if self.random_state is None:
+            return 0
+        if isinstance(self.random_state, np.random.Generator | np.random.RandomState):
+            return int.from_bytes(self.random_state.bytes(4))
+        return check_count("random_state", self.random_state, 0)
 
     @contextmanager
     def _progress_bar(self, source: Source) -> Iterator[Callable[[int], object] | None]:
