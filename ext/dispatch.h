@@ -28,6 +28,9 @@
 #  define prefetch(address) __builtin_prefetch(address, 1)
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 #  define plus_times(total, factor, terms) ((total) + (factor) * (terms))
+#  define plus_products(total, first, second) ((total) + (first) * (second))
+#  define zero_quad() ((quad) {0.0, 0.0, 0.0, 0.0})
+#  define sum_of(terms) (((terms)[0] + (terms)[2]) + ((terms)[1] + (terms)[3]))
 #else
 #  define inlined void
 #  define prefetch(address) ((void) 0)
@@ -36,6 +39,15 @@ static inline quad plus_times(quad total, double factor, quad terms) {
     for (int i = 0; i < 4; i++) total.at[i] += factor * terms.at[i];
     return total;
 }
+static inline quad plus_products(quad total, quad first, quad second) {
+    for (int i = 0; i < 4; i++) total.at[i] += first.at[i] * second.at[i];
+    return total;
+}
+static inline quad zero_quad(void) {
+    quad zero = {{0.0, 0.0, 0.0, 0.0}};
+    return zero;
+}
+#  define sum_of(terms) (((terms).at[0] + (terms).at[2]) + ((terms).at[1] + (terms).at[3]))
 #endif
 #define load_quad(address) (*(const quad*) (address))
 #define store_quad(address, value) (*(quad*) (address) = (value))

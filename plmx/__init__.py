@@ -3,13 +3,22 @@
 from importlib.metadata import version
 
 from plmx import datasets, registry
-from plmx.errors import NotFittedError, PlmxError, ResolutionError, TooFewRowsError
+from plmx.errors import (
+    ConvergenceWarning,
+    NotFittedError,
+    PlmxError,
+    ResolutionError,
+    TooFewRowsError,
+)
 from plmx.estimators.base import Estimator
+from plmx.estimators.gam import GAM
 from plmx.estimators.incremental_ols import IncrementalOLS
 from plmx.estimators.online_plm import OnlinePLM
 
 __version__ = version("plmx")
 __all__ = [
+    "GAM",
+    "ConvergenceWarning",
     "Estimator",
     "IncrementalOLS",
     "NotFittedError",

@@ -1,5 +1,7 @@
 """Dense algebra on cross-product matrices."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
@@ -43,6 +45,49 @@ def symmetric(lower: Floats) -> Floats:
     return full
 
 
+def shifted(gram: Floats, step: Floats) -> Floats:
+    """The cross-product once `step` is added to each row, whose first entry is 1."""
+    cross = np.outer(step, gram[0] + 0.5 * gram[0, 0] * step)
+    return gram + cross + cross.T
+
+
 def quadratic_forms(matrix: Floats, vectors: Floats) -> Floats:
     """v' M v for each column v of `vectors`."""
     return np.einsum("ij,ij->j", matrix @ vectors, vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnMap:
+    """A matrix T that makes new columns X T from old ones, held as its blocks.
+
+    Each block has its old columns, its new columns, and a matrix, which is None for a copy.
+    """
+
+    n_old: int
+    n_new: int
+    blocks: tuple[tuple[slice | Positions, slice | Positions, Floats | None], ...]
+
+    def forward(self, sums: Floats) -> Floats:
+        """T' sums."""
+        out = np.zeros((self.n_new, *sums.shape[1:]))
+        for old, new, matrix in self.blocks:
+            out[new] = sums[old] if matrix is None else matrix.T @ sums[old]
+        return out
+
+    def back(self, coefficients: Floats) -> Floats:
+        """T coefficients."""
+        out = np.zeros((self.n_old, *coefficients.shape[1:]))
+        for old, new, matrix in self.blocks:
+            out[old] = coefficients[new] if matrix is None else matrix @ coefficients[new]
+        return out
+
+    def congruent(self, gram: Floats) -> Floats:
+        """T' gram T."""
+        return self.forward(self.forward(gram).T)
+
+    def magnitudes(self, sizes: Floats) -> Floats:
+        """How large each new column would be if nothing in it cancelled."""
+        blocks = tuple(
+            (old, new, own if own is None else np.abs(own)) for old, new, own in self.blocks
+        )
+        return ColumnMap(self.n_old, self.n_new, blocks).forward(sizes)

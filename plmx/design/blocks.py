@@ -30,6 +30,10 @@ class Block:
         """Variables that the plan lists as numeric."""
         return [cast(Floats, self.values[slot]) for slot in slots]
 
+    def predictors(self) -> "Block":
+        """The same rows without the response."""
+        return replace(self, values={slot: own for slot, own in self.values.items() if slot})
+
     def detached(self) -> "Block":
         """A copy that shares no memory with the caller's table, which may yet be overwritten."""
         return self._mapped(_copy, self.n_rows)

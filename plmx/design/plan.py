@@ -9,6 +9,15 @@ MAX_COLUMNS = 5_000
 SAMPLE_WEIGHT = "(sample_weight)"
 
 
+@dataclass(frozen=True, slots=True)
+class Domain:
+    """The values that a response may take, and the sentence that says so."""
+
+    least: float
+    most: float
+    rule: str
+
+
 @dataclass(frozen=True)
 class Plan:
     """A model's variables, each listed once. Everything else refers to them by position.
@@ -16,12 +25,14 @@ class Plan:
     The response is variable 0. `numeric` are the variables that may not be factors, and
     `max_columns` limits the linear part, counting every level of every factor. `max_rows` is for
     a model that keeps its rows, and `max_products` for one that sums the products of its columns.
+    `bys` has each smooth's `by` variable, or None.
     """
 
     terms: Terms
     variables: tuple[Variable, ...]
     linear: tuple[tuple[int, ...], ...]
     smooths: tuple[tuple[int, ...], ...]
+    bys: tuple[int | None, ...]
     offsets: tuple[int, ...]
     numeric: frozenset[int]
     weights: str | None
@@ -30,6 +41,7 @@ class Plan:
     max_columns: int = MAX_COLUMNS
     max_rows: int | None = None
     max_products: int | None = None
+    domain: Domain | None = None
 
     @classmethod
     def of(
@@ -52,13 +64,16 @@ class Plan:
 
         linear = tuple(place(term.variables) for term in terms.linear)
         smooths = tuple(place(smooth.variables) for smooth in terms.smooths)
+        bys = tuple(smooth.by and place((smooth.by,))[0] for smooth in terms.smooths)
         offsets = place(terms.offsets)
-        numeric = frozenset([0, *offsets, *(slot for smooth in smooths for slot in smooth)])
+        curves = [own.variables for own in terms.smooths if not own.is_random]
+        numeric = frozenset([0, *offsets, *(slot for own in curves for slot in place(own))])
         return cls(
             terms,
             tuple(variables),
             linear,
             smooths,
+            bys,
             offsets,
             numeric,
             weights,
@@ -69,9 +84,17 @@ class Plan:
     def plain_columns(self) -> tuple[str, ...] | None:
         """The columns to read, if the model uses each as it is and reads nothing else."""
         plain = all(own.is_column and not own.is_factor for own in self.variables)
-        if not plain or (self.weights, self.cluster, self.max_rows) != (None, None, None):
+        if not plain or (self.weights, self.cluster, self.max_rows, self.domain) != (None,) * 4:
             return None
         return tuple(dict.fromkeys(own.columns[0] for own in self.variables))
+
+    def random_only(self) -> set[int]:
+        """The variables that nothing but random effects use, so that any level can be predicted."""
+        random: set[int] = set()
+        others = {0, *self.bys, *(slot for term in self.linear for slot in term)}
+        for smooth, slots in zip(self.terms.smooths, self.smooths, strict=True):
+            random.update(slots if smooth.is_random else ())
+        return random - others
 
     def labels(self, slots: tuple[int, ...]) -> list[str]:
         return [self.variables[slot].label for slot in slots]

@@ -19,7 +19,7 @@ from plmx.data.columns import (
 from plmx.data.levels import Levels
 from plmx.data.tables import Table
 from plmx.design.blocks import Block, Values, take
-from plmx.design.plan import SAMPLE_WEIGHT, Plan
+from plmx.design.plan import SAMPLE_WEIGHT, Domain, Plan
 from plmx.design.tally import Kind, Tally
 from plmx.errors import PlmxError
 from plmx.formula.expressions import evaluate
@@ -44,8 +44,7 @@ def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:
         reader.add(slot, variable, slot in plan.numeric)
         for slot, variable in enumerate(plan.variables)
     )
-    weights_name = SAMPLE_WEIGHT if SAMPLE_WEIGHT in table.names else plan.weights
-    weights = None if weights_name is None else reader.weights(weights_name)
+    weights = reader.weights(plan)
     cluster = None if plan.cluster is None else reader.factor(plan.cluster)
     ranges = reader.screen()
 
@@ -61,6 +60,8 @@ def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:
     values = {slot: take(own, keep) for slot, own in reader.values.items()}
     if keep is not None or ranges is None:
         ranges = reader.checked_ranges(values, keep, n_obs)
+    if plan.domain is not None:
+        reader.check_response(plan.domain, ranges[:, 0], keep)
     levels = {}
     for slot, own in values.items():
         if isinstance(own, Factor):
@@ -82,6 +83,7 @@ def read_new_rows(
     slots: Sequence[int],
     first_row: int = 0,
     refuse_unseen: bool = True,
+    weighted: bool = False,
 ) -> tuple[Block, Mask | None]:
     """Read some variables of rows to predict, as the kinds that they had in the fit.
 
@@ -95,10 +97,11 @@ def read_new_rows(
         )
         for slot in slots
     }
+    weights = reader.weights(plan) if weighted else None
     ranges = reader.screen()
     keep = reader.complete_rows(drop_missing=True)
     for slot, own in reader.values.items():
-        if isinstance(own, Factor):
+        if isinstance(own, Factor) and slot not in plan.random_only():
             seen = fitted.levels[slot].seen
             unseen = np.array([*(label not in seen for label in own.labels.tolist()), False])
             if unseen.any() and (rows := unseen[own.codes]).any():
@@ -117,7 +120,8 @@ def read_new_rows(
             fitted.check_kind(slot, kind, plan)
         if ranges is None:
             reader.checked_ranges(values, keep, n_rows)
-    return Block(n_rows, values, fitted), keep
+    weights = weights if weights is None or keep is None else weights[keep]
+    return Block(n_rows, values, fitted, weights), keep
 
 
 class _Reader:
@@ -156,7 +160,10 @@ class _Reader:
         self._suspects.append(name)
         return as_factor(self._column(name))
 
-    def weights(self, name: str) -> Floats:
+    def weights(self, plan: Plan) -> Floats | None:
+        name = SAMPLE_WEIGHT if SAMPLE_WEIGHT in self._table.names else plan.weights
+        if name is None:
+            return None
         self._suspects.append(name)
         weights = np.ascontiguousarray(as_numbers(name, self._column(name)))
         bad = (weights < 0) | (weights > LARGEST)
@@ -195,6 +202,17 @@ class _Reader:
                 )
             dropped = missing if dropped is None else dropped | missing
         return None if dropped is None else ~dropped
+
+    def check_response(self, domain: Domain, ends: Floats, keep: Mask | None) -> None:
+        response = self.values[0]
+        if isinstance(response, Factor) or domain.least <= ends[0] <= ends[1] <= domain.most:
+            return
+        bad = (response < domain.least) | (response > domain.most)
+        row = int((bad if keep is None else bad & keep).argmax())
+        raise PlmxError(
+            f"{self._variables[0].label!r} is {response[row]:g} in row {self._first_row + row}. "
+            f"{domain.rule}"
+        )
 
     def checked_ranges(self, values: dict[int, Values], keep: Mask | None, n_rows: int) -> Floats:
         """The ranges of the kept rows. A value that is still not finite is an error."""

@@ -95,7 +95,8 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
         """Ready a stream for rows that cannot be read again, or say why it cannot take them."""
         return stream
 
-    def _default_smooth(self) -> Sequence[Any]:
+    def _default_smooth(self, table: Table) -> Sequence[Any]:
+        """The smooth columns, if neither a formula nor `smooth` lists them."""
         return ()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -157,7 +158,9 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
             self._check_parameters(self._stream, "were changed since this model began")
             own = self._stream
         else:
-            own = self._open_for(other._stream.input_names, other._stream.array_names, True)
+            theirs = other._stream
+            columns = [own.label for s in theirs.plan.terms.smooths for own in s.variables]
+            own = self._open_for(theirs.input_names, theirs.array_names, True, columns)
         if own.plan.terms != other._stream.plan.terms:
             raise PlmxError(
                 f"The two models differ in their terms: {own.plan.terms.text()!r} and "
@@ -170,10 +173,15 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
 
     def _open(self, table: Table, has_y: bool) -> Stream:
         by_position = table.positional or self.formula is None
-        return self._open_for(table.names, table.names if by_position else None, has_y)
+        columns = self._default_smooth(table) if self.formula is self.smooth is None else ()
+        return self._open_for(table.names, table.names if by_position else None, has_y, columns)
 
     def _open_for(
-        self, names: tuple[str, ...], array_names: tuple[str, ...] | None, response: Variable | bool
+        self,
+        names: tuple[str, ...],
+        array_names: tuple[str, ...] | None,
+        response: Variable | bool,
+        default_smooth: Sequence[Any] = (),
     ) -> Stream:
         check_choice("missing", self.missing, ("drop", "raise"))
         check_covariance(self.cov_type, self.cluster)
@@ -181,7 +189,7 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
             raise PlmxError("weights= names a column. Pass an array to fit, as sample_weight=.")
         if self.formula is not None and self.smooth is not None:
             raise PlmxError("Give either a formula or smooth=, not both.")
-        columns = self._default_smooth() if self.smooth is None else self.smooth
+        columns = default_smooth if self.smooth is None else self.smooth
         columns = list(columns) if np.ndim(columns) else [columns]
         smooths = [columns] if self._joint_smooth and columns else [[own] for own in columns]
         cluster = None if self.cluster is None else str(self.cluster)

@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from plmx.arrays import Floats
+from plmx.data.tables import Table
 from plmx.design.plan import MAX_COLUMNS, Plan
 from plmx.design.tally import Tally
 from plmx.errors import (
@@ -140,7 +141,7 @@ class OnlinePLM(Estimator):
             raise ResolutionError(f"The cells resolve no bandwidth under {criteria.sample.finest}.")
         return criteria.cv(h) if criterion == "cv" else criteria.gcv(h)
 
-    def _default_smooth(self) -> Sequence[Any]:
+    def _default_smooth(self, table: Table) -> Sequence[Any]:
         return [-1]
 
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:

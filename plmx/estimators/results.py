@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
 from plmx.design.matrix import CONSTANT
+from plmx.design.plan import Plan
 from plmx.design.reading import read_new_rows
 from plmx.errors import (
     PlmxError,
@@ -21,12 +22,12 @@ from plmx.errors import (
 )
 from plmx.estimators.inputs import with_extras
 from plmx.estimators.stream import Stream
-from plmx.inference.coefficients import critical_value, interval_columns
+from plmx.inference.coefficients import critical_value
 from plmx.inference.effects import partial_effect
 from plmx.inference.fit import Fit
 from plmx.inference.hypotheses import FTest, wald_test
 from plmx.inference.summary import Summary
-from plmx.passes.local import CHUNK_ROWS, dense_chunk_rows
+from plmx.passes.local import CHUNK_ROWS
 from plmx.passes.threads import ordered_map
 
 
@@ -103,15 +104,22 @@ class Results(ABC):
         return Summary.of(self._fit, self._fitted.plan, self._fitted.tally)
 
     def partial_effect(
-        self, term: str, at: Any = None, derivative: int | str = 0, level: float = 0.95
+        self,
+        term: str,
+        at: Any = None,
+        derivative: int | str = 0,
+        level: float = 0.95,
+        simultaneous: bool = False,
     ) -> pd.DataFrame:
         """A term's contribution to the mean, with a pointwise band.
 
         `at` is a table, or the values of a term's only variable; the default spans the fitted
         range. `derivative` is 1 for the slope, or a variable's name if the term has several.
+        A `simultaneous` band holds a whole smooth at once.
         """
-        stream = self._fitted
-        return partial_effect(self._fit, stream.plan, self._fit.tally, term, at, derivative, level)
+        return partial_effect(
+            self._fit, self._fitted.plan, term, at, derivative, level, simultaneous
+        )
 
     def plot(self, term: str | None = None, ax: Any = None) -> Any:
         """Draw a term, and return the matplotlib axes.
@@ -120,7 +128,7 @@ class Results(ABC):
         """
         model = self._fitted.plan.terms
         main_effects = [own.label for own in model.linear if len(own.variables) == 1]
-        terms = [term] if term is not None else [own.label for own in model.smooths] or main_effects
+        terms = [term] if term is not None else list(self.smooth_table().index) or main_effects
         if not terms:
             raise PlmxError(f"{model.text()!r} has no smooth or main effect to draw.")
         effects = [self.partial_effect(own) for own in terms]
@@ -145,36 +153,46 @@ class Results(ABC):
 
         A new response is taken to have the mean weight of the fitted rows.
         """
+        return self._interval_table(X, level, kind, unseen, type(self._fit).intervals)
+
+    def _interval_table(
+        self, X: Any, level: float, kind: str, unseen: str, intervals: Callable[..., list[Floats]]
+    ) -> pd.DataFrame:
         check_choice("kind", kind, ("mean", "observation"))
-        fit = self._fit
+        fit, plan = self._fit, self._fitted.plan
         critical_value(level, fit.coefficients.df)
 
         def lines(block: Block) -> list[Floats]:
-            variance, noise = fit.variances(block)
-            if kind == "observation":
-                variance = variance + noise / fit.mean_weight
-            return [self._mean(block), np.sqrt(variance)]
+            return intervals(fit, block, _offset(block, plan), level, kind)
 
-        most_rows = dense_chunk_rows(2 + sum(self._fitted.tally.widths(self._fitted.plan)))
-        estimate, se = self._by_row(X, unseen, lines, 2, most_rows)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(interval_columns(estimate, se, level, fit.coefficients.df), index=index)
+        most_rows = fit.chunk_rows(2 + sum(self._fitted.tally.widths(plan))) or CHUNK_ROWS
+        return pd.DataFrame(
+            self._by_row(X, unseen, lines, 4, most_rows).T,
+            index=X.index if isinstance(X, pd.DataFrame) else None,
+            columns=["estimate", "se", "lower", "upper"],
+            copy=False,
+        )
 
     def residuals(self, X: Any, y: Any = None) -> Floats:
         """The response less its prediction, or NaN where a value is missing."""
 
         def lines(block: Block) -> list[Floats]:
-            (response,) = block.numbers([0])
-            predictors = {slot: own for slot, own in block.values.items() if slot}
-            return [response - self._mean(replace(block, values=predictors))]
+            return [self._fit.observed(block) - self._mean(block)]
 
-        if y is not None:
-            table = one_table(X, self._fitted.array_names)
-            X = with_extras(table, self._fitted.plan, y, None)
-        return self._by_row(X, "raise", lines, 1, first_slot=0)[0]
+        return self._by_row(self._with_response(X, y), "raise", lines, 1, first_slot=0)[0]
+
+    def _with_response(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if y is None and sample_weight is None:
+            return X
+        table = one_table(X, self._fitted.array_names)
+        return with_extras(table, self._fitted.plan, y, sample_weight)
+
+    def _predictor(self, block: Block) -> Floats:
+        own, offset = self._fit.mean(block.predictors()), _offset(block, self._fitted.plan)
+        return own if offset is None else own + offset
 
     def _mean(self, block: Block) -> Floats:
-        return sum(block.numbers(self._fitted.plan.offsets), self._fit.mean(block))
+        return self._fit.response(self._predictor(block))
 
     def _by_row(
         self,
@@ -184,27 +202,36 @@ class Results(ABC):
         n_lines: int,
         most_rows: int = CHUNK_ROWS,
         first_slot: int = 1,
+        weighted: bool = False,
     ) -> Floats:
         """Compute lines of values for new rows, with NaN for the rows that cannot have them."""
         check_choice("unseen", unseen, ("raise", "nan"))
         stream = self._fitted
         tally = self._solved(stream).tally
         slots = range(first_slot, len(stream.plan.variables))
+        outputs: list[Floats] = []
 
-        def chunks() -> Iterator[tuple[int, Table]]:
+        def chunks() -> Iterator[tuple[int, Table, Floats]]:
             first_row = 0
             for table in Source(X, stream.array_names):
-                yield from ((first_row + start, own) for start, own in table.chunks(most_rows))
+                outputs.append(np.empty((n_lines, table.n_rows)))
+                for start, own in table.chunks(most_rows):
+                    yield first_row + start, own, outputs[-1][:, start : start + own.n_rows]
                 first_row += table.n_rows
 
-        def compute(chunk: tuple[int, Table]) -> Floats:
-            first_row, table = chunk
+        def compute(chunk: tuple[int, Table, Floats]) -> None:
+            first_row, table, out = chunk
             block, keep = read_new_rows(
-                stream.plan, tally, table, slots, first_row, unseen == "raise"
+                stream.plan, tally, table, slots, first_row, unseen == "raise", weighted
             )
-            out = np.full((n_lines, table.n_rows), np.nan)
-            if block.n_rows:
-                out[:, slice(None) if keep is None else keep] = lines(block)
-            return out
+            if keep is not None:
+                out[:] = np.nan
+            for line, values in zip(out, lines(block) if block.n_rows else (), strict=False):
+                line[slice(None) if keep is None else keep] = values
 
-        return np.hstack(list(ordered_map(compute, chunks(), self._threads())))
+        list(ordered_map(compute, chunks(), self._threads()))
+        return outputs[0] if len(outputs) == 1 else np.hstack(outputs)
+
+
+def _offset(block: Block, plan: Plan) -> Floats | None:
+    return reduce(np.add, block.numbers(plan.offsets)) if plan.offsets else None

@@ -1,7 +1,7 @@
 """Expands a parsed formula into its response, linear terms, smooths and offsets."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from plmx.errors import PlmxError
@@ -65,10 +65,23 @@ class Smooth:
     function: str
     variables: tuple[Variable, ...]
     options: tuple[tuple[str, Node], ...] = ()
+    by: Variable | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.function}({', '.join(variable.label for variable in self.variables)})"
+        own = f"{self.function}({', '.join(variable.label for variable in self.variables)})"
+        return own if self.by is None else f"{own}:{self.by.label}"
+
+    @property
+    def is_random(self) -> bool:
+        """Whether this is a random effect, whose variables may be factors."""
+        return ("bs", Constant("re")) in self.options
+
+    @property
+    def source(self) -> str:
+        parts = [variable.source for variable in self.variables]
+        parts += [f"{name} = {text(value, True)}" for name, value in self.options]
+        return f"{self.function}({', '.join(parts)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,10 +95,9 @@ class Terms:
     offsets: tuple[Variable, ...]
 
     def text(self) -> str:
-        """The formula with every term written out, and without the options of its smooths."""
+        """The formula with every term written out."""
         parts = [":".join(own.source for own in term.variables) for term in self.linear]
-        for smooth in self.smooths:
-            parts.append(f"{smooth.function}({', '.join(own.source for own in smooth.variables)})")
+        parts += [smooth.source for smooth in self.smooths]
         parts += [f"offset({offset.source})" for offset in self.offsets]
         right = " + ".join(parts if self.intercept else ["0", *parts]) or "1"
         return f"{self.response.source} ~ {right}" if self.response else f"~ {right}"
@@ -127,7 +139,12 @@ def _smooth(call: Call) -> Smooth:
     variables = tuple(map(Variable.of, call.arguments))
     if not variables or len(set(variables)) < len(variables):
         raise PlmxError(f"{text(call)} must name one or more variables, each once.")
-    return Smooth(call.function, variables, call.keywords)
+    by = dict(call.keywords).get("by")
+    smooth = Smooth(call.function, variables, call.keywords, by and Variable.of(by))
+    if smooth.is_random and len(variables) == 1:
+        # Groups are often numbered, and one random slope for all rows would mean nothing.
+        return replace(smooth, variables=(replace(variables[0], is_factor=True),))
+    return smooth
 
 
 def _bar_as_smooth(right: Chain) -> Node:

@@ -19,8 +19,8 @@ def critical_value(level: float, df: float) -> float:
     return float(stdtrit(df, (1 + level) / 2))
 
 
-def interval_columns(estimate: Floats, se: Floats, level: float, df: float) -> dict[str, Floats]:
-    margin = critical_value(level, df) * se
+def interval_columns(estimate: Floats, se: Floats, multiple: float) -> dict[str, Floats]:
+    margin = multiple * se
     return {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin}
 
 
@@ -49,7 +49,7 @@ class Coefficients:
         se = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
         # An exact fit has nothing to test against.
         statistic = self.estimate / np.where(se > 0, se, np.nan)
-        interval = interval_columns(self.estimate, se, level, self.df)
+        interval = interval_columns(self.estimate, se, critical_value(level, self.df))
         p_value = 2 * stdtr(self.df, -np.abs(statistic))
         return pd.DataFrame(
             np.array(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
-from plmx.data.columns import Factor, as_times
+from plmx.data.columns import Factor, Label, as_times
+from plmx.data.levels import label_text
 from plmx.data.sources import one_table
 from plmx.data.tables import Table, as_table
 from plmx.design.blocks import Block
@@ -20,48 +21,83 @@ from plmx.design.reading import read_new_rows
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, suggestion
 from plmx.formula.syntax import Name
-from plmx.inference.coefficients import interval_columns
+from plmx.formula.terms import Variable
+from plmx.inference.coefficients import critical_value, interval_columns
 from plmx.inference.fit import Fit
 from plmx.linalg import quadratic_forms
 
 
 def partial_effect(
-    fit: Fit, plan: Plan, tally: Tally, term: str, at: Any, derivative: Any, level: float
+    fit: Fit, plan: Plan, term: str, at: Any, derivative: Any, level: float, simultaneous: bool
 ) -> pd.DataFrame:
-    position = _find(plan, term)
+    tally = fit.tally
+    position, by_levels = _find(plan, tally, term)
     slots = (*plan.smooths, *plan.linear)[position]
     labels = plan.labels(slots)
     axis = _derivative_axis(derivative, labels, term)
     table = one_table(_grid(plan, tally, slots)) if at is None else _given(at, labels)
+    by = plan.bys[position] if by_levels else None
+    if by is not None and len(by_levels) > 1 and _has(table, plan.variables[by]):
+        slots, by = (*slots, by), None
     block, keep = read_new_rows(_by_label(plan, slots, table), tally, table, slots)
     if keep is not None or not block.n_rows:
         raise PlmxError(f"at= must give one or more values for {term!r}, with none missing.")
+    if by is not None:
+        block = _for_each_level(block, by, by_levels)
+        slots = (*slots, by) if len(by_levels) > 1 else slots
 
+    z, multiple = list(block.values.values()), critical_value(level, fit.coefficients.df)
     if position < len(plan.smooths):
-        estimate, se = fit.smooth_effect(position, block.numbers(slots), axis)
+        estimate, se = fit.smooth_effect(position, z, axis)
+        if simultaneous:
+            multiple = max(multiple, fit.band_multiple(position, z, axis, level))
+    elif simultaneous:
+        raise PlmxError(f"Simultaneous bands are for smooths, and {term!r} is linear.")
     else:
         estimate, se = _linear_effect(fit, plan, position - len(plan.smooths), block, axis)
     covariates = {}
-    for slot, label in zip(slots, labels, strict=True):
+    for slot, label in zip(slots, plan.labels(slots), strict=True):
         own = block.values[slot]
         if isinstance(own, Factor):
             covariates[label] = own.labels[own.codes]
         else:
             covariates[label] = as_times(own) if tally.kinds[slot] == "dates" else own
-    columns = interval_columns(estimate, se, level, fit.coefficients.df)
+    columns = interval_columns(estimate, se, multiple)
     # Joined, not merged: a covariate may itself be called "se".
     return pd.concat([pd.DataFrame(covariates), pd.DataFrame(columns)], axis=1)
 
 
-def _find(plan: Plan, term: str) -> int:
-    """The position among the smooths and then the linear terms. A smooth's variable names it."""
-    labels = [own.label for own in plan.terms.smooths] + [own.label for own in plan.terms.linear]
-    squeezed = [label.replace(" ", "") for label in labels]
+def _find(plan: Plan, tally: Tally, term: str) -> tuple[int, list[Label]]:
+    """The position among the smooths and then the linear terms, and the levels of `by` it means.
+
+    A smooth's variable names it, and its `by` may be left out, if that names only one.
+    """
+    terms: dict[str, tuple[int, list[Label]]] = {}
+    short: dict[str, list[str]] = {}
+    for position, (smooth, by) in enumerate(zip(plan.terms.smooths, plan.bys, strict=True)):
+        levels = tally.levels[by].ordered() if by in tally.levels else []
+        terms[smooth.label] = position, levels
+        terms |= {f"{smooth.label}[{label_text(own)}]": (position, [own]) for own in levels}
+        short.setdefault(replace(smooth, by=None).label, []).append(smooth.label)
+    for position, own in enumerate(plan.terms.linear, len(plan.smooths)):
+        terms[own.label] = position, []
+    known = {name: terms[own[0]] for name, own in short.items() if len(own) == 1} | terms
+    squeezed = {label.replace(" ", ""): own for label, own in known.items()}
     wanted = str(term).replace(" ", "").replace("`", "")
-    for candidate in (wanted, f"s({wanted})"):
-        if candidate in squeezed:
-            return squeezed.index(candidate)
-    raise PlmxError(f"The model has no term {term!r}. {suggestion(term, labels)}")
+    found = known.get(str(term)) or squeezed.get(wanted) or squeezed.get(f"s({wanted})")
+    if found is None:
+        raise PlmxError(f"The model has no term {term!r}. {suggestion(term, terms)}")
+    return found
+
+
+def _has(table: Table, variable: Variable) -> bool:
+    return variable.label in table.names or set(variable.columns) <= set(table.names)
+
+
+def _for_each_level(block: Block, by: int, levels: list[Label]) -> Block:
+    codes = np.repeat(np.arange(len(levels), dtype=np.int32), block.n_rows)
+    block = block.reordered(np.tile(np.arange(block.n_rows), len(levels)))
+    return replace(block, values=block.values | {by: Factor(codes, pd.Series(levels).to_numpy())})
 
 
 def _derivative_axis(derivative: Any, labels: list[str], term: str) -> int | None:

@@ -1,13 +1,17 @@
 """What a solved model must provide. The estimator base builds every public result from it."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.tally import Tally
-from plmx.inference.coefficients import Coefficients
+from plmx.errors import PlmxError
+from plmx.inference.coefficients import Coefficients, critical_value, interval_columns
+from plmx.passes.local import dense_chunk_rows
 
 
 class Fit(ABC):
@@ -22,17 +26,52 @@ class Fit(ABC):
     converged = True
 
     @abstractmethod
-    def mean(self, block: Block) -> Floats: ...
+    def mean(self, block: Block) -> Floats:
+        """The linear predictor, which `response` takes to the mean if there is a link."""
 
     @abstractmethod
     def variances(self, block: Block) -> tuple[Floats, Floats]:
         """The variance of the estimated mean, and that of the noise in a row of unit weight."""
 
+    def moments(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        """`mean` and `variances`, for a fit that finds them faster together."""
+        return self.mean(block), *self.variances(block)
+
+    def chunk_rows(self, n_columns: int) -> int | None:
+        """The most rows that `moments` should get at once, given the linear part's width."""
+        return dense_chunk_rows(n_columns)
+
+    def response(self, predictor: Floats) -> Floats:
+        return predictor
+
+    def observed(self, block: Block) -> Floats:
+        return block.numbers([0])[0]
+
+    def intervals(
+        self, block: Block, offset: Floats | None, level: float, kind: str
+    ) -> list[Floats]:
+        """The estimate, standard error and bounds of a mean, or of a new observation."""
+        estimate, variance, noise = self.moments(block)
+        if kind == "observation":
+            variance = variance + noise / self.mean_weight
+        estimate = estimate if offset is None else estimate + offset
+        multiple = critical_value(level, self.coefficients.df)
+        return [*interval_columns(estimate, np.sqrt(variance), multiple).values()]
+
     def smooth_effect(
-        self, smooth: int, z: list[Floats], derivative: int | None
+        self, smooth: int, z: list[Any], derivative: int | None
     ) -> tuple[Floats, Floats]:
-        """A smooth and its standard error, or those of its slope along the axis `derivative`."""
+        """A smooth and its standard error, or those of its slope along the axis `derivative`.
+
+        `z` has the smooth's variables, and then its `by` if that is a factor.
+        """
         raise NotImplementedError("A fit with smooths must give their effects.")
+
+    def band_multiple(
+        self, smooth: int, z: list[Any], derivative: int | None, level: float
+    ) -> float:
+        """The standard errors within which a smooth lies at all of these points at once."""
+        raise PlmxError("This model has pointwise bands only.")
 
     def smooth_table(self) -> pd.DataFrame:
         return pd.DataFrame(columns=["edf", "statistic", "p_value"], dtype=float)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from plmx.arrays import Floats
 from plmx.design.plan import Plan
@@ -16,6 +16,13 @@ from plmx.formula.parser import parse
 from plmx.formula.syntax import column_names
 from plmx.inference.coefficients import Coefficients
 from plmx.linalg import ordered_cholesky
+
+
+def f_tail(statistic: float, df: float, residual_df: float) -> float:
+    """The chance of a larger F. A known scale has infinite residual degrees of freedom."""
+    if np.isinf(residual_df):
+        return float(chdtrc(df, df * statistic))
+    return float(fdtrc(df, residual_df, statistic))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +41,7 @@ class FTest:
         statistic = np.nan
         if 0 < len(kept) == len(estimate):
             statistic = float(np.sum(np.linalg.solve(factor, estimate) ** 2)) / len(estimate)
-        p_value = float(fdtrc(len(estimate), residual_df, statistic))
+        p_value = f_tail(statistic, len(estimate), residual_df)
         return cls(statistic, len(estimate), residual_df, p_value)
 
 

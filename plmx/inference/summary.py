@@ -36,7 +36,8 @@ class Summary:
         coefficients = fit.coefficients.table()
         if len(coefficients):
             caption = f"Coefficients (standard errors: {fit.coefficients.covariance_name})"
-            tables[caption] = _cells(coefficients.rename(columns={"statistic": "t"}))
+            letter = "z" if np.isinf(fit.coefficients.df) else "t"
+            tables[caption] = _cells(coefficients.rename(columns={"statistic": letter}))
         if plan.smooths:
             tables["Smooths"] = _cells(fit.smooth_table().rename(columns={"statistic": "F"}))
         closing = [
@@ -99,10 +100,12 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
 def _format(column: str, value: Any) -> str:
     if isinstance(value, tuple):
         return ", ".join(_format(column, own) for own in value)
+    if isinstance(value, int):
+        return f"{value:,}"
     if np.isnan(value):
         return ""
     if column == "p_value":
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if column in ("t", "F", "edf") and abs(value) < 1e6:
+    if column in ("t", "z", "F", "df", "edf") and abs(value) < 1e6:
         return f"{value:.2f}"
     return f"{value:#.4g}".rstrip(".")

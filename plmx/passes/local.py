@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Protocol, Self, TypeVar
 
 from plmx.data.tables import Table
@@ -16,8 +16,11 @@ from plmx.passes.threads import ordered_map
 # The most rows that a thread takes at once. It does not depend on the number of threads, so
 # neither does any result.
 CHUNK_ROWS = 1 << 18
+_HELD_CHUNK_ROWS = 1 << 15
 # The most numbers in a block's design when a step must write its factors out.
 _DENSE_NUMBERS = 1 << 22
+# The most numbers in the blocks that a pass remembers. Plain columns cost nothing, being views.
+_REMEMBERED_NUMBERS = 1 << 23
 
 
 class Summary(Protocol):
@@ -37,6 +40,32 @@ def merged(first: SomeSummary | None, second: SomeSummary | None) -> SomeSummary
     if first is None or second is None:
         return second if first is None else first
     return first.merge(second)
+
+
+class Rows(Protocol):
+    """What an iterative solver needs of its rows: a way to run one pass."""
+
+    def reduce(self, summarise: Callable[[Block], SomeSummary]) -> SomeSummary | None: ...
+
+
+def total_over(rows: Rows, summarise: Callable[[Block], SomeSummary]) -> SomeSummary:
+    """One pass over rows that are known to exist."""
+    total = rows.reduce(summarise)
+    assert total is not None
+    return total
+
+
+@dataclass(frozen=True, slots=True)
+class HeldRows:
+    """Rows that are already one block in memory, such as a sample."""
+
+    block: Block
+    n_threads: int = 1
+
+    def reduce(self, summarise: Callable[[Block], SomeSummary]) -> SomeSummary | None:
+        count = -(-self.block.n_rows // _HELD_CHUNK_ROWS)
+        pieces = self.block.pieces(-(-self.block.n_rows // max(count, 1)) or 1)
+        return reduce(merged, ordered_map(summarise, pieces, self.n_threads), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +109,12 @@ class Pass:
         self._waiting = waiting or Backlog()
         self._least_rows = least_rows
         self._on_rows = on_rows
+        self._remembers = False
+        self._remembered: dict[int, list[Block]] = {}
+
+    def remember(self) -> None:
+        """Keep the blocks, if they are few, so that later passes need not convert them again."""
+        self._remembers = True
 
     def reduce(
         self, summarise: Callable[[Block], SomeSummary], most_rows: int = CHUNK_ROWS
@@ -96,19 +131,28 @@ class Pass:
     ) -> Generator[Result, None, None]:
         """Apply a function, on threads, to each block that has rows."""
 
-        def task(read: Callable[[], Block]) -> tuple[Tally, list[Result]]:
-            block = read()
-            return block.tally, [function(block)] if block.n_rows else []
+        def task(read: Block | Callable[[], Block]) -> tuple[Tally, Block | None, list[Result]]:
+            block = read() if callable(read) else read
+            results = [function(block)] if block.n_rows else []
+            return block.tally, None if kept is None else block, results
 
         tally = Tally()
-        with closing(ordered_map(task, self._readers(most_rows), self.n_threads)) as outcomes:
-            for own, results in outcomes:
+        kept: list[Block] | None = [] if self._remembers else None
+        items = self._remembered.get(most_rows) or self._readers(most_rows)
+        with closing(ordered_map(task, items, self.n_threads)) as outcomes:
+            for own, block, results in outcomes:
                 tally = tally.merge(own, self.plan)
                 self.tally = self._before.merge(tally, self.plan)
+                if tally.n_obs * len(self.plan.variables) > _REMEMBERED_NUMBERS:
+                    kept, self._remembers = None, False
+                if kept is not None and block is not None:
+                    kept.append(block)
                 if self._on_rows is not None:
                     self._on_rows(own.n_read)
                 yield from results
         self.own_tally = tally
+        if kept is not None:
+            self._remembered = {most_rows: kept}
 
     def _readers(self, most_rows: int) -> Iterator[Callable[[], Block]]:
         backlog = self._waiting

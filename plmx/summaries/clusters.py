@@ -69,10 +69,15 @@ class ClusterSums:
     @classmethod
     def of_design(cls, cluster: Factor, design: Design, weights: Floats | None) -> "ClusterSums":
         """The scores w r, for the rows r of a design."""
-        count = len(cluster.labels)
-        scores = design.group_sums(cluster.codes, count, weights)
-        counts, nowhere = np.bincount(cluster.codes).astype(np.float64), np.empty((0, count))
-        return cls((ClusterTotals(cluster.labels, design.keys, scores, counts, nowhere, nowhere),))
+        scores = design.group_sums(cluster.codes, len(cluster.labels), weights)
+        return cls.of_sums(cluster, design.keys, scores)
+
+    @classmethod
+    def of_sums(cls, cluster: Factor, keys: tuple[Key, ...], scores: Floats) -> "ClusterSums":
+        """Scores that are already summed, with a column for each of the factor's labels."""
+        counts = np.bincount(cluster.codes).astype(np.float64)
+        nowhere = np.empty((0, len(counts)))
+        return cls((ClusterTotals(cluster.labels, keys, scores, counts, nowhere, nowhere),))
 
     def scaled(self, scores: float, counts: float) -> "ClusterSums":
         if scores == counts == 1:

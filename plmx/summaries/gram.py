@@ -7,7 +7,7 @@ import numpy as np
 from plmx._ext.gram import add_gram
 from plmx.arrays import Floats
 from plmx.design.matrix import Design, Key, key_union, rekeyed
-from plmx.linalg import symmetric
+from plmx.linalg import shifted, symmetric
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +38,7 @@ class Gram:
         """The same rows, laid out for other keys and taken about another shift."""
         matrix = rekeyed(self.matrix, self.keys, keys, n_axes=2)
         step = rekeyed(self.shift, self.keys, keys) - shift
-        cross = np.outer(step, matrix[0] + 0.5 * self.mass * step)
-        return Gram(keys, shift, matrix + cross + cross.T, self.n_rows)
+        return Gram(keys, shift, shifted(matrix, step), self.n_rows)
 
     def merge(self, other: "Gram") -> "Gram":
         # The longer side keeps its shift, so one odd block cannot set it for a whole stream.

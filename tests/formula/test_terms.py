@@ -34,7 +34,10 @@ def terms(formula, columns=("y", "a", "b", "z")):
         ("y ~ I(a**2) + I( a+b/2 )", "y ~ I(a^2) + I(a + b/2)"),
         ("y ~ factor(a) + C(b) + offset(log(z))", "y ~ factor(a) + C(b) + offset(log(z))"),
         ("`my y` ~ Sepal.Length + 工资 + वेतन", "`my y` ~ Sepal.Length + 工资 + `वेतन`"),
-        ("~ a +\n  te(b, z, k=c(3, 4)) + s(z, bs='cr', by=a)", "~ a + te(b, z) + s(z)"),
+        (
+            "~ a +\n  te(b, z, k=c(3, 4)) + s(z, bs='cr', by=a)",
+            '~ a + te(b, z, k = c(3, 4)) + s(z, bs = "cr", by = a)',
+        ),
     ],
 )
 def test_expansion(formula, expanded):

@@ -1,0 +1,138 @@
+"""Products with the rows r of an additive design, which is never written out."""
+
+from common cimport dispatched
+
+include "spline_tiles.pxi"
+
+
+cdef inline inlined quadratic_form(
+    const Tile* tile, Py_ssize_t i, const double* half, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef const double* values = tile.values + 4 * i * tile.n_quads
+    cdef const int32_t* starts = tile.starts + i * tile.n_quads
+    cdef const double* at
+    cdef quad terms, first, second, third, fourth, total = zero_quad()
+    cdef double part
+    cdef Py_ssize_t a, b
+    for a in range(tile.n_quads):
+        first = second = third = fourth = zero_quad()
+        for b in range(a + 1):
+            terms, at = load_quad(values + 4 * b), half + starts[a] * width + starts[b]
+            first = plus_products(first, terms, load_quad(at))
+            second = plus_products(second, terms, load_quad(at + width))
+            third = plus_products(third, terms, load_quad(at + 2 * width))
+            fourth = plus_products(fourth, terms, load_quad(at + 3 * width))
+        first = plus_times(plus_times(total, values[4 * a], first), values[4 * a + 1], second)
+        total = plus_times(plus_times(first, values[4 * a + 2], third), values[4 * a + 3], fourth)
+    out[0] = sum_of(total)
+    for a in range(tile.n_singles):
+        row_times(tile, i, a + 1, half + single_column(tile, a, i) * width, &part)
+        out[0] += single_value(tile, a, i) * part
+
+
+cdef dispatched evaluate_tiles(
+    Tile* tile, const double* line, const double* half, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef Py_ssize_t start, i
+    while has_more(tile):
+        fill(tile, NULL)
+        start = tile.first_row
+        for i in range(tile.count):
+            row_times(tile, i, tile.n_singles, line, out + start + i)
+        if half != NULL:
+            for i in range(tile.count):
+                quadratic_form(tile, i, half, width, out + tile.n_rows + start + i)
+
+
+def evaluate(rows, const double[::1] line, const double[:, ::1] half, double[:, ::1] out):
+    """Write r'line to out[0], and r'half r to out[1] if given. `half` is lower triangular."""
+    cdef Tiles tiles = Tiles(rows)
+    cdef const double* matrix = NULL if half is None else &half[0, 0]
+    with nogil:
+        evaluate_tiles(&tiles.tile, &line[0], matrix, line.shape[0], &out[0, 0])
+
+
+cdef dispatched map_tiles(
+    Tile* tile, const double* matrix, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef const double* line
+    cdef const double* values
+    cdef double* row
+    cdef quad total
+    cdef Py_ssize_t start, i, q, j
+    while has_more(tile):
+        fill(tile, NULL)
+        start = tile.first_row
+        for i in range(tile.count):
+            row = out + (start + i) * width
+            for q in range(i * tile.n_quads, (i + 1) * tile.n_quads):
+                line, values = matrix + tile.starts[q] * width, tile.values + 4 * q
+                for j in range(0, width, 4):
+                    total = plus_times(load_quad(row + j), values[0], load_quad(line + j))
+                    total = plus_times(total, values[1], load_quad(line + width + j))
+                    total = plus_times(total, values[2], load_quad(line + 2 * width + j))
+                    total = plus_times(total, values[3], load_quad(line + 3 * width + j))
+                    store_quad(row + j, total)
+            for q in range(tile.n_singles):
+                line = matrix + single_column(tile, q, i) * width
+                for j in range(0, width, 4):
+                    add_quad(row + j, single_value(tile, q, i), load_quad(line + j))
+
+
+def add_mapped(rows, const double[:, ::1] matrix, double[:, ::1] out):
+    """Add r'matrix to each line of `out`, whose width is a multiple of four."""
+    cdef Tiles tiles = Tiles(rows)
+    with nogil:
+        map_tiles(&tiles.tile, &matrix[0, 0], matrix.shape[1], &out[0, 0])
+
+
+cdef dispatched sum_tiles(
+    Tile* tile,
+    const double* weights,
+    double* gram,
+    const Column* vectors,
+    Py_ssize_t n_vectors,
+    const int32_t* groups,
+    double* sums,
+    double* totals,
+    Py_ssize_t width,
+) noexcept nogil:
+    cdef double[TILE_ROWS] factors
+    cdef Py_ssize_t start, i, j, line
+    while has_more(tile):
+        fill(tile, totals)
+        start = tile.first_row
+        if gram != NULL:
+            add_tile_gram(tile, NULL if weights == NULL else weights + start, gram, width)
+        for j in range(n_vectors):
+            load(vectors[j], start, tile.count, 0.0, factors)
+            for i in range(tile.count):
+                line = j if groups == NULL else groups[start + i] * n_vectors + j
+                add_row(tile, i, tile.n_singles, factors[i], sums + line * width)
+
+
+def add_sums(
+    rows,
+    const double[::1] weights,
+    double[:, ::1] gram,
+    vectors,
+    const int32_t[::1] groups,
+    double[:, ::1] sums,
+    double[::1] totals,
+):
+    """Add sum w r r' to the lower triangle of `gram`, and sum v r to a line of `sums` for each v.
+
+    With `groups`, each group has lines of its own. `totals` gains the plain sum of each smooth's
+    basis before `by`. The weights, the Gram matrix, the groups and the totals may be None.
+    """
+    cdef Tiles tiles = Tiles(rows)
+    cdef Columns columns = Columns(vectors, tiles.tile.n_rows)
+    cdef const double* w = NULL if weights is None else &weights[0]
+    cdef double* matrix = NULL if gram is None else &gram[0, 0]
+    cdef const int32_t* codes = NULL if groups is None else &groups[0]
+    cdef double* plain = NULL if totals is None else &totals[0]
+    with nogil:
+        sum_tiles(
+            &tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,
+            sums.shape[1],
+        )

@@ -1,0 +1,322 @@
+# Rows of an additive design, made a tile at a time from the variables themselves.
+#
+# A row is some quads, each four adjacent columns, and then some single entries. Its columns rise
+# from left to right. A quad may end in zeros that overhang its block, so whatever is indexed by
+# column needs four spare entries.
+
+from libc.stdint cimport int32_t, int64_t
+
+from common cimport (
+    Column,
+    inlined,
+    load,
+    load_quad,
+    plus_products,
+    plus_times,
+    quad,
+    store_quad,
+    sum_of,
+    zero_quad,
+)
+
+include "buffers.pxi"
+
+
+cdef enum:
+    # A tile shares the L1 cache with the matrix that it is added to.
+    TILE_ROWS = 64
+    # Each piece of a spline has four quads of coefficients, its origin and its inverse width.
+    PIECE = 20
+    # Up to this many edges, comparing with all of them in vectors beats bisection.
+    FEW_EDGES = 64
+
+
+cdef struct Margin:
+    Column x
+    const double* edges
+    const double* pieces
+    Py_ssize_t n_edges
+
+
+cdef struct Smooth:
+    Margin* margins
+    Py_ssize_t n_margins
+    # A basis that is not a spline comes evaluated, in place of the margins.
+    const double* given
+    Py_ssize_t n_quads
+    Py_ssize_t first
+    const int32_t* offsets
+    Column scale
+
+
+cdef struct Tile:
+    const Column* dense
+    const double* shift
+    Py_ssize_t n_dense
+    Smooth* smooths
+    Py_ssize_t n_smooths
+    const int32_t* index
+    const double* value
+    Py_ssize_t n_singles
+    Py_ssize_t n_rows
+    Py_ssize_t n_quads
+    # Quad q of row i has its values at 4 (i n_quads + q), and its column at i n_quads + q.
+    double* values
+    int32_t* starts
+    # The rows that the tile holds now.
+    Py_ssize_t first_row
+    Py_ssize_t count
+
+
+cdef class Tiles:
+    """Pointers into a `plmx.bases.rows.SplineRows`, and room for one tile of it."""
+
+    cdef Tile tile
+    cdef list held
+
+    def __cinit__(self, rows):
+        cdef const int32_t[:, ::1] index = rows.index
+        cdef const double[:, ::1] value = rows.value
+        cdef const double[::1] shift = rows.shift
+        cdef Py_ssize_t j
+        cdef Columns dense = Columns(rows.dense, index.shape[1])
+        self.held = [rows, dense]
+        self.tile.dense, self.tile.n_dense, self.tile.shift = dense.at, dense.count, &shift[0]
+        self.tile.n_singles, self.tile.n_rows = index.shape[0], index.shape[1]
+        self.tile.index = &index[0, 0]
+        self.tile.value = NULL if value is None else &value[0, 0]
+        self.tile.n_quads = dense.count // 4 + 1
+        self.tile.smooths = <Smooth*> self.room(len(rows.smooths) * sizeof(Smooth))
+        self.tile.n_smooths = len(rows.smooths)
+        for j in range(self.tile.n_smooths):
+            self.point(&self.tile.smooths[j], rows.smooths[j])
+            self.tile.n_quads += self.tile.smooths[j].n_quads
+        self.tile.values = <double*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(quad))
+        self.tile.starts = <int32_t*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(int32_t))
+        for j in range(TILE_ROWS * (dense.count // 4 + 1)):
+            self.tile.starts[j % TILE_ROWS * self.tile.n_quads + j // TILE_ROWS] = (
+                4 * (j // TILE_ROWS)
+            )
+        for j in range(TILE_ROWS):
+            self.tile.values[4 * j * self.tile.n_quads] = 1.0
+
+    cdef void* room(self, size_t n_bytes) except NULL:
+        cdef Scratch scratch = Scratch(n_bytes // sizeof(double) + 1)
+        self.held.append(scratch)
+        return scratch.data
+
+    cdef Column column(self, array) except *:
+        cdef Columns own = Columns([array], self.tile.n_rows)
+        return own.at[0]
+
+    cdef int point(self, Smooth* smooth, rows) except -1:
+        cdef const double[:, ::1] given = rows.given
+        cdef const int32_t[::1] offsets = rows.offsets
+        cdef const double[:, ::1] pieces
+        cdef const double[::1] edges
+        cdef Py_ssize_t j
+        smooth.first, smooth.n_margins = rows.first, len(rows.margins)
+        smooth.margins = <Margin*> self.room(smooth.n_margins * sizeof(Margin))
+        for j in range(smooth.n_margins):
+            x, edges, pieces = rows.margins[j]
+            smooth.margins[j] = Margin(self.column(x), &edges[0], &pieces[0, 0], edges.shape[0])
+        if given is None:
+            smooth.n_quads = 1 << 2 * (smooth.n_margins - 1)
+        else:
+            smooth.given, smooth.n_quads = &given[0, 0], given.shape[1] // 4
+        if offsets is not None:
+            smooth.offsets = &offsets[0]
+        if rows.scale is not None:
+            smooth.scale = self.column(rows.scale)
+        return 0
+
+
+cdef inline inlined locate(
+    const Margin* margin, const double* x, Py_ssize_t count, int64_t* pieces
+) noexcept nogil:
+    """How many edges each value has reached. Entries past `count` are of no use."""
+    cdef Py_ssize_t i, j, half, left = margin.n_edges
+    cdef int64_t[32] reached
+    cdef double edge
+    if left <= FEW_EDGES:
+        for half in range(0, count, 32):
+            for i in range(32):
+                reached[i] = 0
+            for j in range(left):
+                edge = margin.edges[j]
+                for i in range(32):
+                    reached[i] += x[half + i] >= edge
+            for i in range(32):
+                pieces[half + i] = reached[i]
+        return
+    for i in range(count):
+        pieces[i] = 0
+    while left > 1:
+        half = left // 2
+        for i in range(count):
+            pieces[i] += half * (x[i] >= margin.edges[pieces[i] + half - 1])
+        left -= half
+    for i in range(count):
+        pieces[i] += x[i] >= margin.edges[pieces[i]]
+
+
+cdef inline inlined write_splines(const double* piece, double x, double* out) noexcept nogil:
+    cdef double t = (x - piece[16]) * piece[17]
+    cdef quad total = plus_times(load_quad(piece + 8), t, load_quad(piece + 12))
+    total = plus_times(load_quad(piece + 4), t, total)
+    store_quad(out, plus_times(load_quad(piece), t, total))
+
+
+cdef inline inlined fill_smooth(
+    const Tile* tile, const Smooth* smooth, double* values, int32_t* starts, double* x
+) noexcept nogil:
+    """A smooth's basis, before `by`. In a tensor, the last margin varies fastest."""
+    cdef int64_t[TILE_ROWS] pieces
+    cdef double[4] factors
+    cdef const Margin* margin
+    cdef const double* piece
+    cdef Py_ssize_t i, j, q, a, at, made = 1, stride = 1
+    cdef Py_ssize_t pitch = tile.n_quads, count = tile.count, first = smooth.first
+    if smooth.given != NULL:
+        for i in range(count):
+            piece = smooth.given + 4 * smooth.n_quads * (tile.first_row + i)
+            for q in range(smooth.n_quads):
+                store_quad(values + 4 * (i * pitch + q), load_quad(piece + 4 * q))
+                starts[i * pitch + q] = first + 4 * q
+    for j in range(smooth.n_margins):
+        margin = &smooth.margins[smooth.n_margins - 1 - j]
+        load(margin.x, tile.first_row, count, 0.0, x)
+        locate(margin, x, count, pieces)
+        if j == 0:
+            for i in range(count):
+                piece = margin.pieces + PIECE * pieces[i]
+                write_splines(piece, x[i], values + 4 * i * pitch)
+                starts[i * pitch] = first + <int32_t> piece[18]
+        else:
+            for i in range(count):
+                piece = margin.pieces + PIECE * pieces[i]
+                write_splines(piece, x[i], factors)
+                for a in range(3, -1, -1):
+                    for q in range(i * pitch, i * pitch + made):
+                        at = q + a * made
+                        store_quad(
+                            values + 4 * at,
+                            plus_times(zero_quad(), factors[a], load_quad(values + 4 * q)),
+                        )
+                        starts[at] = starts[q] + (<int32_t> piece[18] + a) * stride
+            made *= 4
+        stride *= margin.n_edges + 2
+
+
+cdef inline bint has_more(const Tile* tile) noexcept nogil:
+    return tile.first_row + tile.count < tile.n_rows
+
+
+cdef inline inlined fill(Tile* tile, double* totals) noexcept nogil:
+    """Make the next rows. `totals`, if given, gains each basis before `by`."""
+    cdef double[TILE_ROWS] x
+    cdef const Smooth* smooth
+    cdef Py_ssize_t i, j, q, pitch = tile.n_quads, done = tile.n_dense // 4 + 1
+    cdef Py_ssize_t first_row = tile.first_row + tile.count
+    cdef Py_ssize_t count = min(<Py_ssize_t> TILE_ROWS, tile.n_rows - first_row)
+    cdef double* values = tile.values
+    cdef int32_t* starts = tile.starts
+    tile.first_row, tile.count = first_row, count
+    for i in range(count, TILE_ROWS):
+        x[i] = 0.0
+    for j in range(tile.n_dense):
+        load(tile.dense[j], first_row, count, tile.shift[j + 1], x)
+        for i in range(count):
+            values[4 * i * pitch + j + 1] = x[i]
+    for j in range(tile.n_smooths):
+        smooth = &tile.smooths[j]
+        values, starts = tile.values + 4 * done, tile.starts + done
+        fill_smooth(tile, smooth, values, starts, x)
+        if totals != NULL:
+            for i in range(count):
+                for q in range(i * pitch, i * pitch + smooth.n_quads):
+                    add_quad(totals + starts[q], 1.0, load_quad(values + 4 * q))
+        if smooth.offsets != NULL:
+            for i in range(count):
+                for q in range(i * pitch, i * pitch + smooth.n_quads):
+                    starts[q] += smooth.offsets[first_row + i]
+        if smooth.scale.data != NULL:
+            load(smooth.scale, first_row, count, 0.0, x)
+            for i in range(count):
+                for q in range(i * pitch, i * pitch + smooth.n_quads):
+                    store_quad(
+                        values + 4 * q, plus_times(zero_quad(), x[i], load_quad(values + 4 * q))
+                    )
+        done += smooth.n_quads
+
+
+cdef inline inlined add_quad(double* out, double factor, quad terms) noexcept nogil:
+    store_quad(out, plus_times(load_quad(out), factor, terms))
+
+
+cdef inline Py_ssize_t single_column(const Tile* tile, Py_ssize_t s, Py_ssize_t i) noexcept nogil:
+    return tile.index[s * tile.n_rows + tile.first_row + i]
+
+
+cdef inline double single_value(const Tile* tile, Py_ssize_t s, Py_ssize_t i) noexcept nogil:
+    return 1.0 if tile.value == NULL else tile.value[s * tile.n_rows + tile.first_row + i]
+
+
+cdef inline inlined row_times(
+    const Tile* tile, Py_ssize_t i, Py_ssize_t n_singles, const double* line, double* out
+) noexcept nogil:
+    """Row i times a line, leaving out all but its first `n_singles` single entries."""
+    cdef quad total = zero_quad()
+    cdef Py_ssize_t q
+    for q in range(i * tile.n_quads, (i + 1) * tile.n_quads):
+        total = plus_products(
+            total, load_quad(tile.values + 4 * q), load_quad(line + tile.starts[q])
+        )
+    out[0] = sum_of(total)
+    for q in range(n_singles):
+        out[0] += single_value(tile, q, i) * line[single_column(tile, q, i)]
+
+
+cdef inline inlined add_row(
+    const Tile* tile, Py_ssize_t i, Py_ssize_t n_singles, double factor, double* line
+) noexcept nogil:
+    """Add a multiple of row i to a line, with its first `n_singles` single entries."""
+    cdef const double* values = tile.values
+    cdef const int32_t* starts = tile.starts
+    cdef Py_ssize_t q
+    for q in range(i * tile.n_quads, (i + 1) * tile.n_quads):
+        add_quad(line + starts[q], factor, load_quad(values + 4 * q))
+    for q in range(n_singles):
+        line[single_column(tile, q, i)] += factor * single_value(tile, q, i)
+
+
+cdef inline inlined add_tile_gram(
+    const Tile* tile, const double* weights, double* out, Py_ssize_t width
+) noexcept nogil:
+    """Add sum w r r' to out's lower triangle, with litter above it. `weights` are the tile's."""
+    cdef const double* values
+    cdef const int32_t* starts
+    cdef double* lines
+    cdef double* at
+    cdef double weight = 1.0, first, second, third, fourth
+    cdef quad terms
+    cdef Py_ssize_t i, a, b, n_quads = tile.n_quads
+    for i in range(tile.count):
+        values, starts = tile.values + 4 * i * n_quads, tile.starts + i * n_quads
+        if weights != NULL:
+            weight = weights[i]
+        for a in range(n_quads):
+            first, second = weight * values[4 * a], weight * values[4 * a + 1]
+            third, fourth = weight * values[4 * a + 2], weight * values[4 * a + 3]
+            lines = out + starts[a] * width
+            for b in range(a + 1):
+                terms, at = load_quad(values + 4 * b), lines + starts[b]
+                add_quad(at, first, terms)
+                add_quad(at + width, second, terms)
+                add_quad(at + 2 * width, third, terms)
+                add_quad(at + 3 * width, fourth, terms)
+        for a in range(tile.n_singles):
+            add_row(
+                tile, i, a + 1, weight * single_value(tile, a, i),
+                out + single_column(tile, a, i) * width,
+            )

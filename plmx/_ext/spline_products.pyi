@@ -1,0 +1,15 @@
+from collections.abc import Sequence
+
+from plmx.arrays import Codes, Floats
+
+def evaluate(rows: object, line: Floats, half: Floats | None, out: Floats) -> None: ...
+def add_mapped(rows: object, matrix: Floats, out: Floats) -> None: ...
+def add_sums(
+    rows: object,
+    weights: Floats | None,
+    gram: Floats | None,
+    vectors: Sequence[Floats],
+    groups: Codes | None,
+    sums: Floats,
+    totals: Floats | None,
+) -> None: ...

@@ -1,0 +1,108 @@
+"""Where a variable's values lie, and the rules that place knots among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plmx.arrays import Floats
+
+# Values this share of the spread apart differ by rounding alone, as 0.3 and 0.1 + 0.2 do.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Sites:
+    """A sample of a variable: as drawn, sorted, and as `distinct` values with the full range."""
+
+    sample: Floats
+    ordered: Floats
+    distinct: Floats
+
+    @classmethod
+    def of(cls, sample: Floats, low: float, high: float) -> "Sites":
+        ordered = np.sort(sample)
+        values = np.concatenate([[low], ordered, [high]])
+        values = values[np.r_[True, values[1:] != values[:-1]]]
+        quarter = (len(values) - 1) // 4
+        least = _ROUNDING * (values[-1 - quarter] - values[quarter])
+        apart = np.diff(values) > np.maximum(least, 16 * np.spacing(np.abs(values[1:])))
+        distinct = values[np.r_[True, apart]]
+        distinct[-1] = high
+        return cls(sample, ordered, distinct)
+
+    @property
+    def ends(self) -> Floats:
+        """The range, which is given some width if the variable is constant."""
+        low, high = self.distinct[[0, -1]]
+        return np.array([low, high if high > low else low + max(1.0, abs(low))])
+
+    def every_value(self) -> Floats:
+        return self.distinct if len(self.distinct) > 1 else self.ends
+
+    def quantile_knots(self, count: int) -> Floats:
+        """Evenly spaced quantiles of the distinct values, or all of those if they are fewer."""
+        if len(self.distinct) <= count:
+            return self.every_value()
+        ranks = np.arange(len(self.distinct))
+        return np.interp(np.linspace(0, ranks[-1], count), ranks, self.distinct)
+
+    def blend(self) -> Floats:
+        """At each distinct value, the mean of the empirical and a uniform distribution function.
+
+        The uniform half reaches knots into long tails. A gap counts in it for at most a tenth of
+        all the rest, so that wild values do not stretch it.
+        """
+        gaps = np.diff(self.distinct)
+        ordered = np.sort(gaps)
+        below = np.cumsum(ordered) - ordered
+        # Each gap from the first that dwarfs all smaller ones together is a wild one.
+        wild = np.flatnonzero((ordered > below / 4) & (np.arange(len(gaps)) >= 0.9 * len(gaps)))
+        if len(wild) and len(gaps) >= 20:
+            gaps = np.minimum(gaps, below[wild[0]] / 10)
+        # Many ties at one value need no more knots than a few do.
+        counts = np.diff(np.searchsorted(self.ordered, self.distinct), append=len(self.ordered))
+        counts = np.clip(counts, 0.5, max(1.0, len(self.ordered) / 32))
+        shares = counts[1:] + counts[:-1]
+        return np.r_[0.0, np.cumsum(shares / shares.sum() + gaps / gaps.sum()) / 2]
+
+    def blended_knots(self, count: int) -> Floats:
+        """Even steps of the blend, or every distinct value if they are fewer."""
+        if len(self.distinct) <= count:
+            return self.every_value()
+        blend = self.blend()
+        steps = np.linspace(0, blend[-1], count)
+        # No gap needs two knots, so those that would share one go to its ends.
+        gap = np.clip(np.searchsorted(blend, steps), 1, len(blend) - 1)
+        knots = np.interp(steps, blend, self.distinct)
+        crowded = np.bincount(gap[1:-1], minlength=len(blend))[gap] > 1
+        crowded |= self.distinct[gap] - self.distinct[gap - 1] > np.ptp(self.distinct) / 4
+        ends = [self.distinct[gap[crowded] - 1], self.distinct[gap[crowded]]]
+        return np.unique(np.concatenate([knots[~crowded], *ends, self.ends]))
+
+    def dyadic_knots(self, count: int) -> Floats:
+        """About `count` knots as dense as the blend, each at a multiple of a power of two.
+
+        Two samples of like data, or of a range and its extension, then share most of their knots.
+        """
+        if len(self.distinct) <= count:
+            return self.every_value()
+        (low, high), blend = self.ends, self.blend()
+        knots = self.ends
+        while True:
+            starts, stops = knots[:-1], knots[1:]
+            wide = np.diff(np.interp(knots, self.distinct, blend)) > 1.5 / count
+            # A cell is cut at the roundest number among its values, so empty space costs no knots.
+            first = np.searchsorted(self.distinct, starts[wide], side="right")
+            last = np.searchsorted(self.distinct, stops[wide], side="left") - 1
+            own = first < last
+            if not own.any() or len(knots) > 2 * count:
+                return knots
+            cuts = _roundest(self.distinct[first[own]], self.distinct[last[own]])
+            knots = np.union1d(knots, cuts[(cuts > low) & (cuts < high)])
+
+
+def _roundest(low: Floats, high: Floats) -> Floats:
+    """In each interval, the multiple of the largest power of two."""
+    step = np.ldexp(1.0, np.frexp(high - low)[1])
+    coarse, fine = (np.ceil(low / own) * own for own in (step, step / 2))
+    return np.where(coarse <= high, coarse, fine)

@@ -1,0 +1,122 @@
+"""Cubic B-splines, of which every basis in one variable is a small linear map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.bases.rows import SmoothRows, SplineRows
+
+# Takes a cubic's coefficients, lowest power first, to those of its derivative.
+_DIFFERENTIATE = np.diag([1.0, 2.0, 3.0], k=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Splines:
+    """The cubic B-splines with knots at `breaks`, which are fourfold at both ends.
+
+    Beyond the ends each goes on as a straight line or, if `cyclic`, the variable wraps round.
+    """
+
+    breaks: Floats
+    cyclic: bool = False
+    _tables: dict[int, tuple[Floats, Floats]] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def size(self) -> int:
+        return len(self.breaks) + 2
+
+    def same_as(self, other: object) -> bool:
+        return (
+            isinstance(other, Splines)
+            and self.cyclic == other.cyclic
+            and np.array_equal(self.breaks, other.breaks)
+        )
+
+    def margin(self, x: Floats, derivative: int = 0) -> tuple[Floats, Floats, Floats]:
+        """The variable, and the edges and pieces by which the kernels evaluate it."""
+        if self.cyclic:
+            x = wrapped(x, self.breaks[0], self.breaks[-1])
+        return (x, *self._table(derivative))
+
+    def at(self, x: Floats, derivative: int = 0) -> Floats:
+        """Every spline at each value, with one line a value."""
+        return spline_values([self], [x], np.eye(self.size), [derivative])
+
+    def nodes(self) -> Floats:
+        """The Greville points, at which interpolation is well conditioned for any breaks."""
+        knots = self._knots()
+        middle = knots[2:-2]
+        return middle + (knots[1:-3] - middle + (knots[3:-1] - middle)) / 3
+
+    def through(self, values: Floats) -> Floats:
+        """The coefficients of the splines that take these values at the nodes."""
+        return np.linalg.solve(self.at(self.nodes()), values)
+
+    def roughness(self) -> Floats:
+        """R such that |R c|^2 is the integral of the squared second derivative."""
+        widths = np.diff(self.breaks)
+        curvature = self._table(2)[1][1:-1] * np.sqrt(widths)[:, None]
+        level, slope = curvature[:, :4], curvature[:, 4:8]
+        root = np.zeros((2, len(widths), self.size))
+        pieces = np.arange(len(widths))[:, None]
+        root[:, pieces, pieces + np.arange(4)] = level + slope / 2, slope / np.sqrt(12)
+        return root.reshape(-1, self.size)
+
+    def _knots(self) -> Floats:
+        return self.breaks[np.clip(np.arange(-3, len(self.breaks) + 3), 0, len(self.breaks) - 1)]
+
+    def _table(self, derivative: int) -> tuple[Floats, Floats]:
+        """Each piece's cubics in t = (x - origin) / width, with one more piece beyond each end."""
+        if derivative not in self._tables:
+            if derivative:
+                edges, pieces = self._table(derivative - 1)
+                slopes = _DIFFERENTIATE @ pieces[:, :16].reshape(-1, 4, 4)
+                pieces = np.hstack([slopes.reshape(-1, 16) * pieces[:, 17:18], pieces[:, 16:]])
+            else:
+                edges, pieces = self.breaks.copy(), self._pieces()
+                edges[-1] = np.nextafter(edges[-1], np.inf)
+            self._tables[derivative] = edges, pieces
+        return self._tables[derivative]
+
+    def _pieces(self) -> Floats:
+        count, widths = len(self.breaks) - 1, np.diff(self.breaks)
+        nearby = self._knots()[np.arange(1, 7)[:, None] + np.arange(count)]
+        knots = (nearby - self.breaks[:-1]) / widths
+        # The Cox-de Boor recurrence, on polynomials: [power, spline, piece].
+        cubics = np.zeros((4, 4, count))
+        cubics[0, 0] = 1.0
+        for degree in (1, 2, 3):
+            low, high = knots[3 - degree : 3], knots[3 : 3 + degree]
+            share = cubics[:, :degree] / (high - low)
+            cubics[:, :degree] = high * share
+            cubics[1:, :degree] -= share[:-1]
+            cubics[:, 1 : degree + 1] -= low * share
+            cubics[1:, 1 : degree + 1] += share[:-1]
+        pieces = np.zeros((count + 2, 20))
+        pieces[1:-1, :16] = cubics.reshape(16, count).T
+        pieces[1:-1, 16:19] = np.array([self.breaks[:-1], 1 / widths, np.arange(count)]).T
+        pieces[0, :8], pieces[-1, :8] = (1, 0, 0, 0, -3, 3, 0, 0), (0, 0, 0, 1, 0, 0, -3, 3)
+        pieces[[0, -1], 16:19] = pieces[[1, -2], 16:19]
+        pieces[-1, 16] = self.breaks[-1]
+        return pieces
+
+
+def wrapped(x: Floats, low: float, high: float) -> Floats:
+    if not len(x) or low <= x.min() <= x.max() <= high:
+        return x
+    return np.where((x < low) | (x > high), low + np.mod(x - low, high - low), x)
+
+
+def spline_values(
+    margins: Sequence[Splines],
+    z: Sequence[Floats],
+    coefficients: Floats,
+    derivatives: Sequence[int],
+) -> Floats:
+    """Tensor-product splines at each point, with one column for each column of coefficients."""
+    own = [m.margin(x, order) for m, x, order in zip(margins, z, derivatives, strict=True)]
+    rows = SplineRows.of_smooth(SmoothRows(1, own), prod(m.size for m in margins), len(z[0]))
+    return rows.mapped(coefficients, first=1)

@@ -1,0 +1,242 @@
+"""The coefficients of an additive model, as linear maps of its raw columns.
+
+They are chosen so that every penalty is diagonal. A smooth's penalties are rotated together, which
+works for a tensor too because each acts along one axis. The sum-to-zero constraint then drops the
+constant, which no penalty sees, and centres the other functions.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from plmx.arrays import Floats, Positions
+from plmx.bases.basis import Basis
+from plmx.bases.radial import Radial
+from plmx.bases.sites import Sites
+from plmx.data.columns import Label
+from plmx.data.levels import label_text
+from plmx.design.contrasts import coefficient_names
+from plmx.design.layout import Layout
+from plmx.design.matrix import Key
+from plmx.design.plan import Plan
+from plmx.design.smooth_bases import SmoothBases
+from plmx.design.tally import Tally
+from plmx.linalg import ColumnMap, ordered_cholesky
+
+# A column is aliased if the earlier ones leave less than this share of its sum of squares.
+_ALIASED = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One smooth, for one level of its `by`. A random effect is a curve with no `map`.
+
+    Its coefficients stand at `columns`, and its penalties at `penalties`. Before a dropped
+    constant they form a tensor of `shape`, in which each axis begins with `n_free` free functions.
+    """
+
+    label: str
+    smooth: int
+    level: Label
+    columns: slice
+    penalties: slice
+    map: Floats | None = None
+    shape: tuple[int, ...] = ()
+    n_free: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.columns.stop - self.columns.start
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The coefficients of the linear part, which `names` lists, and then those of each curve.
+
+    Line j of `penalties` is the diagonal of penalty j. `sp` is its fixed smoothing parameter, or
+    NaN. `constant` holds the coefficients of the function 1, or zeros if the linear part has none.
+    Solvers see only the coefficients that are `kept`.
+    """
+
+    layout: Layout
+    bases: tuple[SmoothBases, ...]
+    names: dict[Key, str]
+    curves: tuple[Curve, ...]
+    map: ColumnMap
+    penalties: Floats
+    sp: Floats
+    constant: Floats
+    kept: Positions
+
+    @classmethod
+    def of(
+        cls, layout: Layout, bases: Sequence[SmoothBases], tally: Tally, means: Floats
+    ) -> "Coordinates":
+        """`means` holds the mean of each raw function before `by`, in its smooth's first run."""
+        names = coefficient_names(_linear_plan(layout), tally)
+        linear = np.array([layout.positions[key] for key in names], dtype=np.intp)
+        blocks: list[tuple[slice | Positions, slice, Floats | None]]
+        blocks = [(linear, slice(0, len(names)), None)]
+        curves: list[Curve] = []
+        diagonals, sp, size = [], [], len(names)
+        for position, smooth in enumerate(bases):
+            for source, own, curve in _curves(layout, position, smooth, tally, means):
+                columns = slice(size, size + own.shape[1])
+                curves.append(
+                    replace(curve, columns=columns, penalties=slice(len(sp), len(sp) + len(own)))
+                )
+                blocks.append((source, columns, curve.map))
+                diagonals.append(own)
+                sp += smooth.spec.sp
+                size = columns.stop
+        penalties = np.zeros((len(sp), size))
+        for curve, own in zip(curves, diagonals, strict=True):
+            penalties[curve.penalties, curve.columns] = own
+        constant = np.zeros(size)
+        spanning = [
+            term for term, labels in names if term < 0 or _is_main_factor(layout, term, labels)
+        ]
+        constant[: len(names)] = [term in spanning[:1] for term, _ in names]
+        return cls(
+            layout,
+            tuple(bases),
+            names,
+            tuple(curves),
+            ColumnMap(layout.size, size, tuple(blocks)),
+            penalties,
+            np.array(sp, dtype=np.float64),
+            constant,
+            np.arange(size),
+        )
+
+    def identified(self, raw_gram: Floats) -> tuple["Coordinates", Floats]:
+        """Without the free columns that others span, and the Gram matrix of those that are kept.
+
+        A linear term gives way to a smooth, and otherwise a later column to an earlier one.
+        """
+        gram = self.map.congruent(raw_gram)
+        sizes = self.map.magnitudes(np.sqrt(raw_gram.diagonal())) ** 2
+        strength = np.nan_to_num(self.sp, nan=1.0) @ self.penalties
+        estimated = self.penalties[np.isnan(self.sp)].any(axis=0)
+        free = np.flatnonzero(~estimated & (strength <= _ALIASED * sizes))
+        rank = np.where(self.constant != 0, 0, 1 + (np.arange(len(gram)) < len(self.names)))
+        free = free[np.argsort(rank[free], kind="stable")]
+        # Centring can cancel most of a column, but leaves its rounding errors.
+        floor = np.maximum(_ALIASED * gram.diagonal(), 1e-14 * sizes)[free]
+        found = ordered_cholesky(gram[np.ix_(free, free)], floor)[0]
+        if len(found) == len(free):
+            return self, gram
+        kept = np.setdiff1d(self.kept, np.delete(free, found))
+        return replace(self, kept=kept), gram[np.ix_(kept, kept)]
+
+    def term_of(self, position: int) -> str:
+        """The name of the coefficient or curve at a position among those kept."""
+        column = self.kept[position]
+        if column < len(self.names):
+            return list(self.names.values())[column]
+        return next(curve.label for curve in self.curves if column < curve.columns.stop)
+
+    def gram(self, raw_gram: Floats) -> Floats:
+        gram = self.map.congruent(raw_gram)
+        return gram if len(self.kept) == len(gram) else gram[np.ix_(self.kept, self.kept)]
+
+    def lines(self, raw_lines: Floats) -> Floats:
+        """Sums over raw columns, along the last axis, as sums over the kept ones."""
+        return self.map.forward(raw_lines.T)[self.kept].T
+
+    def full(self, array: Floats) -> Floats:
+        """Coefficients, or their covariance, with zeros for those that are not kept."""
+        if len(self.kept) == self.map.n_new:
+            return array
+        full = np.zeros((self.map.n_new,) * array.ndim)
+        full[np.ix_(*[self.kept] * array.ndim)] = array
+        return full
+
+    def raw(self, array: Floats) -> Floats:
+        """Coefficients, or their covariance, as those of the raw columns."""
+        raw = self.map.back(self.full(array))
+        return raw if array.ndim == 1 else self.map.back(raw.T)
+
+
+def _linear_plan(layout: Layout) -> Plan:
+    return replace(layout.plan, linear=layout.plan.linear[: len(layout.plan.terms.linear)])
+
+
+def _is_main_factor(layout: Layout, term: int, labels: tuple[Label, ...]) -> bool:
+    return len(labels) == len(layout.plan.linear[term]) == 1
+
+
+def _curves(
+    layout: Layout, position: int, smooth: SmoothBases, tally: Tally, means: Floats
+) -> Iterator[tuple[slice, Floats, Curve]]:
+    """Each curve with its raw columns and its penalties, but not yet with its place."""
+    spec = smooth.spec
+    curve = Curve(spec.label, position, None, slice(0), slice(0))
+    if not spec.margins:
+        term = layout.random_term(position)
+        places = [place for key, place in layout.positions.items() if key[0] == term]
+        slopes = [
+            np.abs(tally.ranges[:, own]).max() for own in spec.slots if own not in tally.levels
+        ]
+        penalty = np.full((1, len(places)), prod(slopes) ** 2 or 1.0)
+        yield slice(places[0], places[-1] + 1), penalty, curve
+        return
+    columns = layout.smooths[position]
+    by = spec.by
+    # A varying coefficient keeps its constant, which is the slope of `by`.
+    varies = by is not None and by not in tally.levels and np.ptp(tally.ranges[:, by]) > 0
+    penalties, curve = _tensor(smooth, means[columns.run()], not varies, curve)
+    for level, place in columns.levels.items():
+        label = spec.label if level is None else f"{spec.label}[{label_text(level)}]"
+        yield columns.run(place), penalties, replace(curve, label=label, level=level)
+
+
+def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> tuple[Floats, Curve]:
+    margins, spec = list(smooth.margins), smooth.spec
+    by_axis = means.reshape([margin.raw.size for margin in margins])
+    for axis, margin in enumerate(margins):
+        if spec.function == "ti":
+            margin = margin.centred(
+                np.moveaxis(by_axis, axis, 0).reshape(margin.raw.size, -1).sum(1)
+            )
+        if spec.function != "s" and not margin.by_value:
+            # A tensor's penalties are sums over lines of the function, so they need its values.
+            margin = margin.valued_at(
+                np.linspace(*_span(margin, smooth.sites[axis][0]), margin.size)
+            )
+        margins[axis] = margin
+    maps, diagonals = zip(*(margin.modes() for margin in margins), strict=True)
+    shape = tuple(map(len, diagonals))
+    # mgcv's scale, on which the penalty is as large as the largest row: sp then means the same.
+    largest = prod(_largest_row(*own) for own in zip(margins, smooth.sites, strict=True)) ** 2
+    penalties = np.empty((len(margins), *shape))
+    for axis, (margin, diagonal) in enumerate(zip(margins, diagonals, strict=True)):
+        norm = np.abs(margin.root.T @ margin.root).sum(axis=0).max()
+        np.moveaxis(penalties[axis], axis, -1)[...] = diagonal * (largest / (norm or 1.0))
+    tensor, penalties = reduce(np.kron, maps), penalties.reshape(len(margins), -1)
+    if centre and spec.function != "ti":
+        constant, tensor, penalties = tensor[:, 0], tensor[:, 1:], penalties[:, 1:]
+        tensor = tensor - np.outer(constant, means @ tensor / (means @ constant))
+    n_free = tuple(margin.null.shape[1] for margin in margins)
+    return penalties, replace(curve, map=tensor, shape=shape, n_free=n_free)
+
+
+def _span(margin: Basis, sites: Sites) -> Floats:
+    if margin.from_data or isinstance(margin.raw, Radial):
+        return sites.ends
+    return margin.raw.breaks[[0, -1]]
+
+
+def _largest_row(margin: Basis, sites: Sequence[Sites]) -> float:
+    """The largest sum of absolute values in a row, over the data if the basis came from it."""
+    if isinstance(margin.raw, Radial):
+        points = list((margin.raw.centres[:400] * margin.raw.unit + margin.raw.origin).T)
+    elif margin.from_data:
+        distinct = sites[0].distinct
+        points = [np.r_[distinct[:: -(-len(distinct) // 400)], distinct[-1]]]
+    else:
+        points = [np.linspace(*_span(margin, sites[0]), 400)]
+    return float(np.abs(margin.at(points)).sum(axis=1).max())

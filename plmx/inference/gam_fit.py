@@ -1,0 +1,206 @@
+"""The results of a generalised additive model."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Curve
+from plmx.design.tally import Tally
+from plmx.errors import TooFewRowsError
+from plmx.families.discrete import Binomial
+from plmx.inference.additive_fit import AdditiveFit
+from plmx.inference.covariance import covariance_name, sandwich_factor
+from plmx.inference.smooth_tests import leading_test, variance_test
+from plmx.solvers.additive_meat import Meat
+from plmx.solvers.additive_solution import Settings, Solution
+from plmx.solvers.working import Response
+
+RESIDUALS = ("response", "pearson", "deviance", "working")
+
+
+class GAMFit(AdditiveFit):
+    """The covariance is the Bayesian one, scale (G + S)^-1, which allows for smoothing bias.
+
+    A robust covariance replaces its sampling part with a sandwich, and keeps the rest.
+    """
+
+    def __init__(
+        self, solution: Solution, settings: Settings, tally: Tally, meat: Meat | None = None
+    ) -> None:
+        self.solution, self.family, self._settings = solution, solution.family, settings
+        plan, n_rows = solution.coordinates.layout.plan, solution.response.n_rows
+        self._response = Response.of(plan, tally)
+        self.title = f"Additive model ({self.family.describe()})"
+        self.mean_weight = solution.response.mass / n_rows
+        self.converged = solution.converged
+        self.edf = float(solution.edfs.sum())
+        if n_rows - self.edf < 1e-6:
+            raise TooFewRowsError(
+                f"{plan.terms.text()!r} fits all of its {n_rows} rows exactly, and needs more."
+            )
+        known = self.family.known_scale
+        scale = 1.0 if known else solution.pearson / (n_rows - self.edf)
+        inverse, df, n_clusters = solution.inverse, np.inf if known else n_rows - self.edf, 0
+        covariance = scale * inverse
+        if meat is not None:
+            n_clusters = meat.n_clusters
+            middle = sandwich_factor(settings.cov_type, n_rows, self.edf, n_clusters) * meat.matrix
+            covariance = (
+                inverse @ (middle + np.diag(scale * solution.penalty)) @ inverse * (scale > 0)
+            )
+            df = n_clusters - 1 if n_clusters else df
+        name = covariance_name(settings.cov_type, plan.cluster, n_clusters)
+        super().__init__(
+            solution.coordinates, tally, solution.coefficients, covariance, scale, df, name
+        )
+
+    def response(self, predictor: Floats) -> Floats:
+        mean = self.family.link.mean(predictor)
+        return mean if self.family.link.name in _BOUNDED else np.clip(mean, *self.family.bounds)
+
+    def observed(self, block: Block) -> Floats:
+        return self._response.values(block)
+
+    def intervals(
+        self, block: Block, offset: Floats | None, level: float, kind: str
+    ) -> list[Floats]:
+        """The mean's interval is the predictor's, taken through the link."""
+        family = self.family
+        if family.is_linear:
+            return super().intervals(block, offset, level, kind)
+        predictor, se, *ends = super().intervals(block, offset, level, "mean")
+        mean = self.response(predictor)
+        with np.errstate(all="ignore"):
+            se = se * np.abs(family.link.slope(predictor, mean))
+            if kind == "mean":
+                if family.link.name == "inverse":
+                    # An interval that reaches zero has no bound on that side.
+                    ends = [np.where(own * predictor > 0, own, 0 * predictor) for own in ends[::-1]]
+                return [mean, se, self.response(ends[0]), self.response(ends[1])]
+            scale = self.noise / (self.mean_weight if _weights_divide(family) else 1.0)
+            inside = np.clip(mean, family.bounds[0] + 1e-100, family.bounds[1])
+            variance = scale * family.variance(inside) + se**2
+            shares = (1 - level) / 2, (1 + level) / 2
+            ends = [family.quantile(share, inside, variance, scale) for share in shares]
+        return [mean, np.sqrt(variance), *ends]
+
+    def residuals(self, block: Block, predictor: Floats, kind: str) -> Floats:
+        family, y, mean = self.family, self.observed(block), self.response(predictor)
+        weights = 1.0 if block.weights is None else block.weights
+        with np.errstate(all="ignore"):
+            if kind == "pearson":
+                return (y - mean) * np.sqrt(weights / family.variance(mean))
+            if kind == "deviance":
+                squares = np.maximum(weights * family.deviances(y, mean), 0.0)
+                return np.copysign(np.sqrt(squares), y - mean)
+            return (y - mean) / (family.link.slope(predictor, mean) if kind == "working" else 1.0)
+
+    @cached_property
+    def _spread_edfs(self) -> Floats:
+        """The diagonal of 2F - FF, for F = (G + S)^-1 G, which allows for smoothing bias."""
+        penalty, inverse = self.solution.penalty, self.solution.inverse
+        return 1 - penalty * (inverse**2 @ penalty)
+
+    def curve_edf(self, curve: Curve) -> float:
+        return float(self.coordinates.full(self.solution.edfs)[curve.columns].sum())
+
+    def smooth_table(self) -> pd.DataFrame:
+        rows = {}
+        for curve in self.coordinates.curves:
+            sp = self.solution.smoothness.sp[curve.penalties].tolist()
+            statistic, df, p_value = self._test(curve)
+            own_sp = sp[0] if len(sp) == 1 else tuple(sp)
+            rows[curve.label] = curve.size, self.curve_edf(curve), own_sp, statistic, df, p_value
+        columns = ["size", "edf", "sp", "statistic", "df", "p_value"]
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
+
+    def _test(self, curve: Curve) -> tuple[float, float, float]:
+        solution, kept, df = self.solution, self.coordinates.kept, self.coefficients.df
+        own = slice(*np.searchsorted(kept, [curve.columns.start, curve.columns.stop]))
+        estimate, penalty = solution.coefficients[own], solution.penalty[own]
+        covariance = self.covariance[np.ix_(kept[own], kept[own])]
+        if not len(estimate) or not self.noise:
+            return np.nan, np.nan, np.nan
+        if penalty.all():
+            inverse = solution.inverse[own, own]
+            return variance_test(estimate, covariance, inverse, penalty, self.noise, df)
+        rank = max(self._spread_edfs[own].sum(), 1.0)
+        return leading_test(estimate, covariance, solution.gram[own, own], rank, df)
+
+    @cached_property
+    def _likelihood_df(self) -> float:
+        """The edf, with a first-order allowance for the uncertainty of REML's choice.
+
+        See Wood, Pya and Saefken (2016), Smoothing parameter and model selection for general
+        smooth models, JASA 111.
+        """
+        edf, fit = self.edf, self.solution.smoothness.fit
+        if self._settings.criterion == "reml" and len(fit.shifts) and self.noise:
+            values, vectors = np.linalg.eigh(fit.criterion.hessian / 2)
+            shifts = (vectors / np.sqrt(np.maximum(values, 1e-6))).T @ fit.shifts
+            added = np.sum(shifts @ self.solution.gram * shifts) / self.noise
+            edf = min(edf + added, self._spread_edfs.sum())
+        return edf + (not self.family.known_scale) + getattr(self.family, "estimated", False)
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        family, deviance, sums = self.family, self.solution.deviance, self.solution.response
+        if not family.has_likelihood:
+            return np.nan
+        scale = family.scale_at(sums, deviance) if deviance or family.known_scale else 0.0
+        return family.saturated(sums, scale) - deviance / (2 * scale) if scale else np.inf
+
+    def statistics(self) -> dict[str, float]:
+        solution, misfit = self.solution, -2 * self.log_likelihood
+        null = solution.null_deviance
+        statistics = {
+            "Deviance explained": 1 - solution.deviance / null if null > 0 else np.nan,
+            "Scale": self.noise,
+            "AIC": misfit + 2 * self._likelihood_df,
+            "BIC": misfit + np.log(solution.response.n_rows) * self._likelihood_df,
+        }
+        return {name: value for name, value in statistics.items() if not np.isnan(value)}
+
+    def problems(self) -> list[str]:
+        """Sentences to warn with."""
+        problems = []
+        if self.solution.separated is not None:
+            problems.append(
+                f"There is separation: {self.solution.separated} predicts some responses exactly, "
+                "so its estimate has no finite value, and its standard error means nothing."
+            )
+        if not self.converged:
+            problems.append(
+                f"It stopped after max_iter={self._settings.max_iter} iterations, short of the "
+                "optimum. Raise max_iter, or simplify the model."
+            )
+        return problems
+
+    def notes(self) -> list[str]:
+        notes = self.problems() + self.basis_notes()
+        if self._response.success is not None:
+            notes.append(f"The mean is the probability of {self._response.success!r}.")
+        if self.solution.smoothness.searched.any():
+            notes.append(f"Smoothness was chosen by {self._settings.criterion.upper()}.")
+        pressed = [
+            smooth.spec.label
+            for smooth, axes in zip(self.coordinates.bases, self.solution.pressed(), strict=True)
+            if None in smooth.spec.sp and any(not smooth.margins[axis].full for axis in axes)
+        ]
+        if pressed and self.noise:
+            notes.append(f"The basis may be too small for {', '.join(pressed)}. Try a larger k.")
+        if not self.noise:
+            notes.append("The fit is exact, so there is no noise to test against.")
+        return notes
+
+
+# The links whose means cannot leave the bounds of a family that uses them.
+_BOUNDED = ("logit", "probit", "cloglog")
+
+
+def _weights_divide(family: object) -> bool:
+    """Whether a weight is a row's precision. In a count's likelihood, it is a number of copies."""
+    return isinstance(family, Binomial) or not getattr(family, "known_scale")

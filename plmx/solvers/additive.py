@@ -1,0 +1,139 @@
+"""Fits an additive model, and enlarges its bases until the fit no longer presses against them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial, reduce
+from typing import cast
+
+import numpy as np
+
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Coordinates
+from plmx.design.layout import Layout, Space, spans_constant
+from plmx.design.plan import Plan
+from plmx.design.smooth_bases import SmoothBases, build_bases, grown_bases
+from plmx.design.tally import Tally
+from plmx.errors import PlmxError
+from plmx.families.family import ResponseSums
+from plmx.families.special import Histogram
+from plmx.passes.local import HeldRows, Rows, total_over
+from plmx.solvers.additive_solution import Settings, Solution
+from plmx.solvers.criteria import Criterion, Quadratic
+from plmx.solvers.pirls import Pirls
+from plmx.solvers.smoothness import choose_smoothness
+from plmx.solvers.working import Response
+from plmx.summaries.spline_gram import SplineGram
+from plmx.summaries.thinned import Thinned
+
+# A generalised fit to more than four times this many rows starts from one to this many.
+_PILOT_ROWS = 1 << 14
+
+
+def layout_of(plan: Plan, bases: Sequence[SmoothBases], sample: Block) -> Layout:
+    spaces = [cast(Space, tuple(margin.raw for margin in own.margins)) for own in bases]
+    return Layout.of(plan, [own.spec for own in bases], spaces, sample)
+
+
+def response_level(plan: Plan, sample: Block) -> float:
+    """A typical response, to take off before squaring."""
+    if not spans_constant(plan, sample):
+        return 0.0
+    step = max(1, sample.n_rows // 63)
+    y = np.sort(reduce(np.subtract, (own[::step] for own in sample.numbers((0, *plan.offsets)))))
+    return float(y[len(y) // 2])
+
+
+def fit_gaussian(
+    plan: Plan,
+    settings: Settings,
+    sample: Block,
+    summarise: Callable[[Layout, float], SplineGram],
+    in_stream: bool = False,
+) -> tuple[Solution, SplineGram]:
+    """`summarise` gives the rows' cross-product in any layout, about any level."""
+    level, sums = response_level(plan, sample), []
+
+    def solve(bases: Sequence[SmoothBases], _: Solution | None) -> Solution:
+        sums[:] = [summarise(layout_of(plan, bases, sample), level)]
+        return solve_gaussian(sums[0], bases, settings, sample.tally)
+
+    return _grow(solve, build_bases(settings.specs, sample), None, in_stream), sums[0]
+
+
+def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:
+    return total_over(rows, partial(SplineGram.of, layout, level))
+
+
+def solve_gaussian(
+    sums: SplineGram, bases: Sequence[SmoothBases], settings: Settings, tally: Tally
+) -> Solution:
+    matrix, n_rows = sums.matrix, sums.n_rows
+    coordinates = Coordinates.of(sums.layout, bases, tally, sums.totals / n_rows)
+    coordinates = replace(coordinates, sp=settings.fixed_sp(coordinates))
+    coordinates, gram = coordinates.identified(matrix[:-1, :-1])
+    mass, total, squares = matrix[0, 0], matrix[0, -1], matrix[-1, -1]
+    score = coordinates.lines(matrix[-1, :-1])
+    quadratic = Quadratic(gram, score, squares, np.zeros(len(score)), 1e-13 * squares + 1e-290)
+    smoothness = choose_smoothness(
+        quadratic,
+        Criterion(settings.criterion, n_rows, n_rows),
+        coordinates.penalties[:, coordinates.kept],
+        coordinates.sp,
+        settings.max_iter,
+    )
+    fit = smoothness.fit
+    deviance = quadratic.deviance_at(fit.coefficients)
+    deviance *= deviance > 2 * quadratic.floor
+    response = ResponseSums(
+        n_rows, mass, total + mass * sums.level, sums.log_weights / 2, Histogram.of(np.empty(0))
+    )
+    return Solution(
+        coordinates,
+        settings.family,
+        smoothness,
+        fit.coefficients + sums.level * coordinates.constant[coordinates.kept],
+        gram,
+        fit.inverse,
+        response,
+        deviance,
+        deviance,
+        smoothness.converged,
+        squares - total**2 / mass,
+    )
+
+
+def fit_general(plan: Plan, settings: Settings, sample: Thinned, rows: Rows) -> Solution:
+    block = sample.block
+    response = Response.of(plan, block.tally)
+    bases, start = build_bases(settings.specs, block), None
+
+    def solver(pirls: Pirls, looseness: float) -> Callable[..., Solution]:
+        return lambda own, start: pirls.fit(layout_of(plan, own, block), own, start, looseness)
+
+    if block.tally.n_obs > 4 * _PILOT_ROWS:
+        # Whatever stops a pilot, the fit to all the rows will say if it matters.
+        with suppress(PlmxError):
+            few = replace(settings, max_iter=min(settings.max_iter, 12))
+            pilot = Pirls(HeldRows(sample.limited(_PILOT_ROWS).block), few, response, block.tally)
+            found = _grow(solver(pilot, 1e5), bases, None, False)
+            if found.converged and found.separated is None:
+                bases, start = found.coordinates.bases, found
+    pirls = Pirls(rows, settings, response, block.tally)
+    solution = _grow(solver(pirls, 1.0), bases, start, False)
+    return replace(solution, null_deviance=pirls.null_deviance(solution))
+
+
+def _grow(
+    solve: Callable[[Sequence[SmoothBases], Solution | None], Solution],
+    bases: Sequence[SmoothBases],
+    start: Solution | None,
+    in_stream: bool,
+) -> Solution:
+    while True:
+        solution = solve(bases, start)
+        settled = solution.converged and solution.separated is None and solution.deviance > 0
+        grown = grown_bases(bases, solution.pressed(), in_stream) if settled else None
+        if grown is None:
+            return solution
+        bases, start = grown, solution

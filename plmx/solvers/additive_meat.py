@@ -1,0 +1,79 @@
+"""The sum of squared scores of an additive model, for robust and clustered errors."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.bases.rows import QuadraticForm, RowSums, SplineRows
+from plmx.design.blocks import Block
+from plmx.design.layout import Layout
+from plmx.families.family import Family
+from plmx.passes.local import Rows, total_over
+from plmx.solvers.additive_solution import Solution
+from plmx.solvers.scores import LEVERAGE_POWER
+from plmx.solvers.working import Response
+from plmx.summaries.clusters import ClusterSums
+
+
+@dataclass(frozen=True, slots=True)
+class Meat:
+    matrix: Floats
+    n_clusters: int = 0
+
+
+def find_meat(rows: Rows, solution: Solution, response: Response, cov_type: str) -> Meat:
+    coordinates = solution.coordinates
+    power = LEVERAGE_POWER.get(cov_type, 0.0)
+    scorer = _Scorer(
+        coordinates.layout,
+        solution.family,
+        response,
+        coordinates.raw(solution.coefficients),
+        QuadraticForm.of(coordinates.raw(solution.inverse)) if power else None,
+        power,
+    )
+    if cov_type != "cluster":
+        return Meat(coordinates.gram(total_over(rows, scorer.squares).gram))
+    keys = tuple((column, ()) for column in range(coordinates.layout.size))
+    totals = total_over(rows, partial(scorer.by_cluster, keys)).totals()
+    scores = coordinates.lines(totals.scores.T)
+    return Meat(scores.T @ scores, len(scores))
+
+
+@dataclass(frozen=True, slots=True)
+class _Scorer:
+    layout: Layout
+    family: Family
+    response: Response
+    coefficients: Floats
+    inverse: QuadraticForm | None
+    power: float
+
+    def squares(self, block: Block) -> RowSums:
+        sums = RowSums(self.layout.size, 0)
+        for piece in self.layout.pieces(block):
+            rows = self.layout.rows(piece)
+            sums.add(rows, self._scores(piece, rows) ** 2, [])
+        return sums
+
+    def by_cluster(self, keys: tuple[tuple[int, tuple[()]], ...], block: Block) -> ClusterSums:
+        def sums(piece: Block) -> ClusterSums:
+            assert piece.cluster is not None
+            rows, cluster = self.layout.rows(piece), piece.cluster.compacted()
+            scores = rows.group_sums(self._scores(piece, rows), cluster.codes, len(cluster.labels))
+            return ClusterSums.of_sums(cluster, keys, scores.T)
+
+        return reduce(ClusterSums.merge, map(sums, self.layout.pieces(block)))
+
+    def _scores(self, block: Block, rows: SplineRows) -> Floats:
+        own, *forms = rows.times(self.coefficients, self.inverse)
+        predictor = self.response.with_offsets(block, own)
+        mean = self.family.link.mean(predictor)
+        y, prior = self.response.values(block), 1.0 if block.weights is None else block.weights
+        scores, weights, _ = self.family.derivatives(y, predictor, mean, False, False)
+        if forms:
+            # A row that is fitted by itself alone has a residual of rounding error.
+            scores = scores / np.maximum(1 - prior * weights * forms[0], 0.01) ** self.power
+        return scores * prior
