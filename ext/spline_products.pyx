@@ -47,7 +47,9 @@ cdef dispatched evaluate_tiles(
 def evaluate(rows, const double[::1] line, const double[:, ::1] half, double[:, ::1] out):
     """Write r'line to out[0], and r'half r to out[1] if given. `half` is lower triangular."""
     cdef Tiles tiles = Tiles(rows)
-    cdef const double* matrix = NULL if half is None else &half[0, 0]
+    cdef const double* matrix = NULL
+    if half is not None:
+        matrix = &half[0, 0]
     with nogil:
         evaluate_tiles(&tiles.tile, &line[0], matrix, line.shape[0], &out[0, 0])
 
@@ -103,7 +105,7 @@ cdef dispatched sum_tiles(
         fill(tile, totals)
         start = tile.first_row
         if gram != NULL:
-            add_tile_gram(tile, NULL if weights == NULL else weights + start, gram, width)
+            add_tile_gram(tile, weights + start * (weights != NULL), gram, width)
         for j in range(n_vectors):
             load(vectors[j], start, tile.count, 0.0, factors)
             for i in range(tile.count):
@@ -127,10 +129,14 @@ def add_sums(
     """
     cdef Tiles tiles = Tiles(rows)
     cdef Columns columns = Columns(vectors, tiles.tile.n_rows)
-    cdef const double* w = NULL if weights is None else &weights[0]
+    cdef const double* w = NULL
+    cdef const int32_t* codes = NULL
     cdef double* matrix = NULL if gram is None else &gram[0, 0]
-    cdef const int32_t* codes = NULL if groups is None else &groups[0]
     cdef double* plain = NULL if totals is None else &totals[0]
+    if weights is not None:
+        w = &weights[0]
+    if groups is not None:
+        codes = &groups[0]
     with nogil:
         sum_tiles(
             &tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,

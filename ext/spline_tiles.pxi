@@ -84,7 +84,8 @@ cdef class Tiles:
         self.tile.dense, self.tile.n_dense, self.tile.shift = dense.at, dense.count, &shift[0]
         self.tile.n_singles, self.tile.n_rows = index.shape[0], index.shape[1]
         self.tile.index = &index[0, 0]
-        self.tile.value = NULL if value is None else &value[0, 0]
+        if value is not None:
+            self.tile.value = &value[0, 0]
         self.tile.n_quads = dense.count // 4 + 1
         self.tile.smooths = <Smooth*> self.room(len(rows.smooths) * sizeof(Smooth))
         self.tile.n_smooths = len(rows.smooths)

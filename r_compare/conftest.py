@@ -9,7 +9,7 @@ def r():
     try:
         from r_compare.bridge import load, run
 
-        load("np", "mgcv", "KernSmooth", "sandwich", "biglm")
+        load("np", "mgcv", "KernSmooth", "sandwich", "biglm", "MASS", "robustbase")
     except Exception as error:
         if os.environ.get("CI"):
             raise

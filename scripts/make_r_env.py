@@ -15,8 +15,10 @@ PACKAGES = [
     "r-base 4.5.*",
     "r-biglm",
     "r-kernsmooth",
+    "r-mass",
     "r-mgcv 1.9_4.*",
     "r-np 0.60_20.*",
+    "r-robustbase",
     "r-sandwich",
 ]
 

@@ -32,9 +32,11 @@ class Request:
         return self.size or self.room
 
     @property
-    def ends(self) -> Floats | None:
+    def ends(self) -> tuple[float, float] | None:
         """The range, if the knots give nothing more."""
-        return self.knots[0] if self.knots is not None and self.knots.shape[1] == 2 else None
+        if self.knots is None or self.knots.shape[1] != 2:
+            return None
+        return self.knots.min(), self.knots.max()
 
     def every_knot(self, extra: int = 0) -> Floats | None:
         """All the knots in order, if they were given. There are `extra` more than functions."""

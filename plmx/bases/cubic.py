@@ -41,7 +41,7 @@ class NaturalCubic(BasisKind):
         if request.size is not None and (request.ends is None or self.cyclic):
             return sites.quantile_knots(request.size), True, full
         if request.ends is not None and (request.size is not None or not full):
-            return np.linspace(*np.sort(request.ends), request.count), False, False
+            return np.linspace(*request.ends, request.count), False, False
         return sites.blended_knots(request.room), True, full
 
 

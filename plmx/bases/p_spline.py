@@ -22,7 +22,7 @@ class PSpline(BasisKind):
         knots = request.every_knot(extra=4)
         full = knots is not None or len(sites[0].distinct) <= request.count
         if knots is None:
-            low, high = sites[0].ends if request.ends is None else np.sort(request.ends)
+            low, high = sites[0].ends if request.ends is None else request.ends
             n_pieces = request.size - 3 if request.size else request.room - 1
             # The range is widened by a thousandth at each end, as in mgcv.
             shares = np.arange(-3, n_pieces + 4) / n_pieces * 1.002 - 0.001

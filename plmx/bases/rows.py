@@ -58,7 +58,7 @@ class SplineRows:
         line[: self.size] = coefficients
         out = np.empty((1 + (form is not None), self.n_rows))
         assert form is None or len(form.half) == len(line)
-        evaluate(self, line, form and form.half, out)
+        evaluate(self, line, None if form is None else form.half, out)
         return out
 
     def mapped(self, matrix: Floats, first: int = 0) -> Floats:

@@ -31,13 +31,13 @@ class Sites:
         return cls(sample, ordered, distinct)
 
     @property
-    def ends(self) -> Floats:
+    def ends(self) -> tuple[float, float]:
         """The range, which is given some width if the variable is constant."""
         low, high = self.distinct[[0, -1]]
-        return np.array([low, high if high > low else low + max(1.0, abs(low))])
+        return low, high if high > low else low + max(1.0, abs(low))
 
     def every_value(self) -> Floats:
-        return self.distinct if len(self.distinct) > 1 else self.ends
+        return self.distinct if len(self.distinct) > 1 else np.array(self.ends)
 
     def quantile_knots(self, count: int) -> Floats:
         """Evenly spaced quantiles of the distinct values, or all of those if they are fewer."""
@@ -87,7 +87,7 @@ class Sites:
         if len(self.distinct) <= count:
             return self.every_value()
         (low, high), blend = self.ends, self.blend()
-        knots = self.ends
+        knots = np.array(self.ends)
         while True:
             starts, stops = knots[:-1], knots[1:]
             wide = np.diff(np.interp(knots, self.distinct, blend)) > 1.5 / count

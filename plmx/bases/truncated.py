@@ -22,7 +22,7 @@ class TruncatedCubic(BasisKind):
     def build(self, request: Request, sites: Sequence[Sites]) -> Basis:
         knots = request.every_knot(extra=-2)
         if knots is None and request.ends is not None:
-            knots = np.linspace(*np.sort(request.ends), request.count - 2)
+            knots = np.linspace(*request.ends, request.count - 2)
         elif knots is None:
             inner = np.quantile(sites[0].ordered, np.linspace(0, 1, request.count - 2)[1:-1])
             knots = Sites.of(inner, *sites[0].ends).distinct

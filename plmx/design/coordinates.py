@@ -81,7 +81,8 @@ class Coordinates:
         blocks: list[tuple[slice | Positions, slice, Floats | None]]
         blocks = [(linear, slice(0, len(names)), None)]
         curves: list[Curve] = []
-        diagonals, sp, size = [], [], len(names)
+        sp: list[float] = []
+        diagonals, size = [], len(names)
         for position, smooth in enumerate(bases):
             for source, own, curve in _curves(layout, position, smooth, tally, means):
                 columns = slice(size, size + own.shape[1])
@@ -90,7 +91,7 @@ class Coordinates:
                 )
                 blocks.append((source, columns, curve.map))
                 diagonals.append(own)
-                sp += smooth.spec.sp
+                sp += [np.nan if given is None else given for given in smooth.spec.sp]
                 size = columns.stop
         penalties = np.zeros((len(sp), size))
         for curve, own in zip(curves, diagonals, strict=True):
@@ -107,7 +108,7 @@ class Coordinates:
             tuple(curves),
             ColumnMap(layout.size, size, tuple(blocks)),
             penalties,
-            np.array(sp, dtype=np.float64),
+            np.array(sp),
             constant,
             np.arange(size),
         )
@@ -224,10 +225,10 @@ def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> t
     return penalties, replace(curve, map=tensor, shape=shape, n_free=n_free)
 
 
-def _span(margin: Basis, sites: Sites) -> Floats:
+def _span(margin: Basis, sites: Sites) -> tuple[float, float]:
     if margin.from_data or isinstance(margin.raw, Radial):
         return sites.ends
-    return margin.raw.breaks[[0, -1]]
+    return margin.raw.breaks[0], margin.raw.breaks[-1]
 
 
 def _largest_row(margin: Basis, sites: Sequence[Sites]) -> float:

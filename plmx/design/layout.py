@@ -20,7 +20,7 @@ from plmx.design.smooth_spec import SmoothSpec
 from plmx.errors import PlmxError
 
 # The margins of a tensor of splines, or one radial basis, or nothing for a random effect.
-Space: TypeAlias = tuple[Splines, ...] | tuple[Radial]
+Space: TypeAlias = tuple[Splines | Radial, ...]
 
 # Long blocks are worked on in pieces whose temporary arrays stay in the cache.
 _PIECE_ROWS = 1 << 15

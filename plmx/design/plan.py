@@ -64,7 +64,7 @@ class Plan:
 
         linear = tuple(place(term.variables) for term in terms.linear)
         smooths = tuple(place(smooth.variables) for smooth in terms.smooths)
-        bys = tuple(smooth.by and place((smooth.by,))[0] for smooth in terms.smooths)
+        bys = tuple(None if own.by is None else place((own.by,))[0] for own in terms.smooths)
         offsets = place(terms.offsets)
         curves = [own.variables for own in terms.smooths if not own.is_random]
         numeric = frozenset([0, *offsets, *(slot for own in curves for slot in place(own))])

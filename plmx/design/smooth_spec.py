@@ -113,8 +113,8 @@ def _spec(
     orders = [_values(label, "m", nodes.get("m"))] if joint else [[own] for own in each("m")]
     by_slot = dict(zip(slots, (knots.get(own.label) for own in smooth.variables), strict=True))
     margins = [
-        _margin(label, group, *options, [by_slot[slot] for slot in group], joint, pinned)
-        for group, *options in zip(groups, each("bs"), each("k"), orders, strict=True)
+        _margin(label, group, kind, size, order, [by_slot[slot] for slot in group], joint, pinned)
+        for group, kind, size, order in zip(groups, each("bs"), each("k"), orders, strict=True)
     ]
     if np.prod([float(own.size or 3) for own in margins]) > MAX_COLUMNS:
         raise PlmxError(f"{label} has too large a k: a model takes {MAX_COLUMNS:,} columns in all.")

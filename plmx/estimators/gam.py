@@ -159,7 +159,8 @@ class GAM(Estimator):
     def basis_check(self) -> pd.DataFrame:
         """For each smooth, whether near rows have like residuals, in a sample of the fitted rows.
 
-        A `k_index` well below 1 with a small `p_value`, and an `edf` near `size`, call for a larger k.
+        A `k_index` well below 1 with a small `p_value`, and an `edf` near `size`, call for a
+        larger k.
         """
         fit, stream = self._gam, self._fitted.flushed(self._threads())
         sample = cast(Thinned, cast(AdditiveState, stream.state).sample)
@@ -255,7 +256,8 @@ class GAM(Estimator):
                 reason = f"the {family.title} family and the {family.link.name} link"
             raise PlmxError(
                 f"A fit with {reason} needs several passes over the rows, so it has no partial_fit "
-                "or merge, and cannot read an iterator. Give fit() the table or a list of its blocks."
+                "or merge, and cannot read an iterator. Give fit() the table or a list of its "
+                "blocks."
             )
         for spec in state.settings.specs:
             if spec.margins and len(spec.slots) > 3 and any(m.knots is None for m in spec.margins):

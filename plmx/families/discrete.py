@@ -1,6 +1,7 @@
 """The binomial, Poisson, quasi-Poisson and negative binomial families."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaincinv
@@ -61,9 +62,9 @@ class Binomial(Family):
 class Poisson(Family):
     title = "Poisson"
     links = ("log", "identity", "sqrt")
-    concave = ("log", "sqrt")
-    canonical: str | None = "log"  # type: ignore[misc]
-    known_scale = True
+    concave: ClassVar[tuple[str, ...]] = ("log", "sqrt")
+    canonical: ClassVar[str | None] = "log"
+    known_scale = counts = True
     domain = Domain(0.0, np.inf, "A count cannot be negative.")
 
     def variance(self, mean: Floats) -> Floats:
@@ -103,7 +104,7 @@ class Poisson(Family):
 
 class QuasiPoisson(Poisson):
     title = "quasi-Poisson"
-    known_scale = False
+    known_scale = counts = False
     has_likelihood = False
 
 

@@ -49,6 +49,8 @@ class Family(ABC):
     concave: ClassVar[tuple[str, ...]] = ()
     canonical: ClassVar[str | None] = None
     known_scale: ClassVar[bool] = False
+    # Whether a weight is a number of copies of its row, and not the row's precision.
+    counts: ClassVar[bool] = False
     has_likelihood: ClassVar[bool] = True
     domain: ClassVar[Domain | None] = None
     # The bounds of the mean.

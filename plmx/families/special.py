@@ -12,7 +12,7 @@ from plmx.arrays import Floats, Positions
 class Histogram:
     """Weighted values that are not negative, in bins so narrow that their means can stand in.
 
-    A bin is a run of floats that share their first eight bits, so whole numbers below 512 are exact.
+    A bin is the floats that share their first eight bits, so whole numbers below 512 are exact.
     """
 
     bins: Positions
@@ -37,7 +37,7 @@ class Histogram:
 
     def merge(self, other: "Histogram") -> "Histogram":
         pairs = (self.bins, other.bins), (self.masses, other.masses), (self.sums, other.sums)
-        return self._grouped(*(np.concatenate(pair) for pair in pairs))  # type: ignore[arg-type]
+        return self._grouped(*(np.concatenate(pair) for pair in pairs))
 
     @property
     def values(self) -> Floats:

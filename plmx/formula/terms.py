@@ -140,7 +140,9 @@ def _smooth(call: Call) -> Smooth:
     if not variables or len(set(variables)) < len(variables):
         raise PlmxError(f"{text(call)} must name one or more variables, each once.")
     by = dict(call.keywords).get("by")
-    smooth = Smooth(call.function, variables, call.keywords, by and Variable.of(by))
+    smooth = Smooth(
+        call.function, variables, call.keywords, None if by is None else Variable.of(by)
+    )
     if smooth.is_random and len(variables) == 1:
         # Groups are often numbered, and one random slope for all rows would mean nothing.
         return replace(smooth, variables=(replace(variables[0], is_factor=True),))

@@ -14,7 +14,7 @@ from plmx.linalg import ordered_cholesky
 
 
 def basis_check(fit: GAMFit, sample: Block) -> pd.DataFrame:
-    """Whether the residuals of neighbouring rows are alike, as they are when a basis is too small."""
+    """Whether near rows have like residuals, as they do when a basis is too small."""
     offsets = sample.numbers(fit.coordinates.layout.plan.offsets)
     residuals = fit.residuals(sample, sum(offsets, fit.mean(sample)), "pearson")
     # Shuffled, so that tied rows are not paired by their order in time.

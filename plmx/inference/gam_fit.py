@@ -10,7 +10,6 @@ from plmx.design.blocks import Block
 from plmx.design.coordinates import Curve
 from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
-from plmx.families.discrete import Binomial
 from plmx.inference.additive_fit import AdditiveFit
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.smooth_tests import leading_test, variance_test
@@ -58,8 +57,9 @@ class GAMFit(AdditiveFit):
         )
 
     def response(self, predictor: Floats) -> Floats:
-        mean = self.family.link.mean(predictor)
-        return mean if self.family.link.name in _BOUNDED else np.clip(mean, *self.family.bounds)
+        if self.family.is_linear:
+            return predictor
+        return np.clip(self.family.link.mean(predictor), *self.family.bounds)
 
     def observed(self, block: Block) -> Floats:
         return self._response.values(block)
@@ -80,7 +80,7 @@ class GAMFit(AdditiveFit):
                     # An interval that reaches zero has no bound on that side.
                     ends = [np.where(own * predictor > 0, own, 0 * predictor) for own in ends[::-1]]
                 return [mean, se, self.response(ends[0]), self.response(ends[1])]
-            scale = self.noise / (self.mean_weight if _weights_divide(family) else 1.0)
+            scale = self.noise / (1.0 if family.counts else self.mean_weight)
             inside = np.clip(mean, family.bounds[0] + 1e-100, family.bounds[1])
             variance = scale * family.variance(inside) + se**2
             shares = (1 - level) / 2, (1 + level) / 2
@@ -195,12 +195,3 @@ class GAMFit(AdditiveFit):
         if not self.noise:
             notes.append("The fit is exact, so there is no noise to test against.")
         return notes
-
-
-# The links whose means cannot leave the bounds of a family that uses them.
-_BOUNDED = ("logit", "probit", "cloglog")
-
-
-def _weights_divide(family: object) -> bool:
-    """Whether a weight is a row's precision. In a count's likelihood, it is a number of copies."""
-    return isinstance(family, Binomial) or not getattr(family, "known_scale")

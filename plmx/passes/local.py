@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Protocol, Self, TypeVar
 
 from plmx.data.tables import Table
@@ -42,6 +42,14 @@ def merged(first: SomeSummary | None, second: SomeSummary | None) -> SomeSummary
     return first.merge(second)
 
 
+def _merged_in_order(summaries: Generator[SomeSummary, None, None]) -> SomeSummary | None:
+    total = None
+    with closing(summaries):
+        for summary in summaries:
+            total = merged(total, summary)
+    return total
+
+
 class Rows(Protocol):
     """What an iterative solver needs of its rows: a way to run one pass."""
 
@@ -65,7 +73,7 @@ class HeldRows:
     def reduce(self, summarise: Callable[[Block], SomeSummary]) -> SomeSummary | None:
         count = -(-self.block.n_rows // _HELD_CHUNK_ROWS)
         pieces = self.block.pieces(-(-self.block.n_rows // max(count, 1)) or 1)
-        return reduce(merged, ordered_map(summarise, pieces, self.n_threads), None)
+        return _merged_in_order(ordered_map(summarise, pieces, self.n_threads))
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,11 +128,7 @@ class Pass:
         self, summarise: Callable[[Block], SomeSummary], most_rows: int = CHUNK_ROWS
     ) -> SomeSummary | None:
         """Summarise each block and merge the summaries in order. None if there are no rows."""
-        total = None
-        with closing(self.map(summarise, most_rows)) as summaries:
-            for summary in summaries:
-                total = merged(total, summary)
-        return total
+        return _merged_in_order(self.map(summarise, most_rows))
 
     def map(
         self, function: Callable[[Block], Result], most_rows: int = CHUNK_ROWS
@@ -138,6 +142,7 @@ class Pass:
 
         tally = Tally()
         kept: list[Block] | None = [] if self._remembers else None
+        items: Iterable[Block | Callable[[], Block]]
         items = self._remembered.get(most_rows) or self._readers(most_rows)
         with closing(ordered_map(task, items, self.n_threads)) as outcomes:
             for own, block, results in outcomes:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from typing import cast
 
 import numpy as np
 
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
-from plmx.design.layout import Layout, Space, spans_constant
+from plmx.design.layout import Layout, spans_constant
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases, build_bases, grown_bases
 from plmx.design.tally import Tally
@@ -31,7 +30,7 @@ _PILOT_ROWS = 1 << 14
 
 
 def layout_of(plan: Plan, bases: Sequence[SmoothBases], sample: Block) -> Layout:
-    spaces = [cast(Space, tuple(margin.raw for margin in own.margins)) for own in bases]
+    spaces = [tuple(margin.raw for margin in own.margins) for own in bases]
     return Layout.of(plan, [own.spec for own in bases], spaces, sample)
 
 

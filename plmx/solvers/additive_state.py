@@ -7,7 +7,7 @@ from typing import cast
 from plmx.bases import KINDS
 from plmx.bases.splines import Splines
 from plmx.design.blocks import Block
-from plmx.design.layout import Layout, Space
+from plmx.design.layout import Layout
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import STREAM_ROOM, build_margin, margin_sites, n_curves
 from plmx.design.smooth_spec import SmoothSpec
@@ -135,5 +135,5 @@ def _stream_layout(plan: Plan, specs: tuple[SmoothSpec, ...], sample: Block) -> 
                 own = max(count // 2, 7)
             cyclic = KINDS[margin.kind].cyclic and margin.knots is not None
             space += [Splines(axis.dyadic_knots(own), cyclic) for axis in sites]
-        spaces.append(cast(Space, tuple(space)))
+        spaces.append(tuple(space))
     return Layout.of(plan, specs, spaces, sample)

@@ -47,7 +47,9 @@ class _Point:
 
     def towards(self, other: "_Point") -> "_Point":
         """Half way to the other."""
-        family = _with_theta(self.family, (self.log_theta + other.log_theta) / 2)
+        family = self.family
+        if isinstance(family, NegativeBinomial) and family.estimated:
+            family = replace(family, theta=float(np.exp((self.log_theta + other.log_theta) / 2)))
         return _Point((self.coefficients + other.coefficients) / 2, family)
 
 
@@ -286,11 +288,5 @@ class Pirls:
         step = -slope / max(curvature, abs(slope) / 2, 1e-300)
         # With no overdispersion the optimum is at infinity, and each step would be 1.
         step = 3.0 if step > 0.7 and slope > -0.1 else step
-        moved = _with_theta(family, np.log(family.theta) + step)
-        return moved, -slope * np.log(getattr(moved, "theta") / family.theta) / 2
-
-
-def _with_theta(family: Family, log_theta: float) -> Family:
-    if not (isinstance(family, NegativeBinomial) and family.estimated):
-        return family
-    return replace(family, theta=float(np.clip(np.exp(log_theta), *_THETA_RANGE)))
+        theta = float(np.clip(family.theta * np.exp(step), *_THETA_RANGE))
+        return replace(family, theta=theta), -slope * np.log(theta / family.theta) / 2
