@@ -82,7 +82,10 @@ def against_bam(n_rows, family, target):
             ("`predict_interval`", model.predict_interval, "TRUE", "20x"),
         ):
             code = f"predict(fit, data, se.fit={se}, n.threads=2)"
-            theirs, ours = time_in_r(code, fit=fit, data=new)[0], best_time(lambda c=call: c(new), 1)[0]
+            theirs, ours = (
+                time_in_r(code, fit=fit, data=new)[0],
+                best_time(lambda c=call: c(new), 1)[0],
+            )
             yield row(f"{work}, {n_rows:,} rows", "predict.bam", theirs, ours, target)
 
 

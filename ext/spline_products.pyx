@@ -30,18 +30,19 @@ cdef inline inlined quadratic_form(
         out[0] += single_value(tile, a, i) * part
 
 
+# Tiles are passed by value, so that the compiler knows that no store changes their fields.
 cdef dispatched evaluate_tiles(
-    Tile* tile, const double* line, const double* half, Py_ssize_t width, double* out
+    Tile tile, const double* line, const double* half, Py_ssize_t width, double* out
 ) noexcept nogil:
     cdef Py_ssize_t start, i
-    while has_more(tile):
-        fill(tile, NULL)
+    while has_more(&tile):
+        fill(&tile, NULL)
         start = tile.first_row
         for i in range(tile.count):
-            row_times(tile, i, tile.n_singles, line, out + start + i)
+            row_times(&tile, i, tile.n_singles, line, out + start + i)
         if half != NULL:
             for i in range(tile.count):
-                quadratic_form(tile, i, half, width, out + tile.n_rows + start + i)
+                quadratic_form(&tile, i, half, width, out + tile.n_rows + start + i)
 
 
 def evaluate(rows, const double[::1] line, const double[:, ::1] half, double[:, ::1] out):
@@ -51,19 +52,19 @@ def evaluate(rows, const double[::1] line, const double[:, ::1] half, double[:, 
     if half is not None:
         matrix = &half[0, 0]
     with nogil:
-        evaluate_tiles(&tiles.tile, &line[0], matrix, line.shape[0], &out[0, 0])
+        evaluate_tiles(tiles.tile, &line[0], matrix, line.shape[0], &out[0, 0])
 
 
 cdef dispatched map_tiles(
-    Tile* tile, const double* matrix, Py_ssize_t width, double* out
+    Tile tile, const double* matrix, Py_ssize_t width, double* out
 ) noexcept nogil:
     cdef const double* line
     cdef const double* values
     cdef double* row
     cdef quad total
     cdef Py_ssize_t start, i, q, j
-    while has_more(tile):
-        fill(tile, NULL)
+    while has_more(&tile):
+        fill(&tile, NULL)
         start = tile.first_row
         for i in range(tile.count):
             row = out + (start + i) * width
@@ -76,20 +77,20 @@ cdef dispatched map_tiles(
                     total = plus_times(total, values[3], load_quad(line + 3 * width + j))
                     store_quad(row + j, total)
             for q in range(tile.n_singles):
-                line = matrix + single_column(tile, q, i) * width
+                line = matrix + single_column(&tile, q, i) * width
                 for j in range(0, width, 4):
-                    add_quad(row + j, single_value(tile, q, i), load_quad(line + j))
+                    add_quad(row + j, single_value(&tile, q, i), load_quad(line + j))
 
 
 def add_mapped(rows, const double[:, ::1] matrix, double[:, ::1] out):
     """Add r'matrix to each line of `out`, whose width is a multiple of four."""
     cdef Tiles tiles = Tiles(rows)
     with nogil:
-        map_tiles(&tiles.tile, &matrix[0, 0], matrix.shape[1], &out[0, 0])
+        map_tiles(tiles.tile, &matrix[0, 0], matrix.shape[1], &out[0, 0])
 
 
 cdef dispatched sum_tiles(
-    Tile* tile,
+    Tile tile,
     const double* weights,
     double* gram,
     const Column* vectors,
@@ -101,16 +102,16 @@ cdef dispatched sum_tiles(
 ) noexcept nogil:
     cdef double[TILE_ROWS] factors
     cdef Py_ssize_t start, i, j, line
-    while has_more(tile):
-        fill(tile, totals)
+    while has_more(&tile):
+        fill(&tile, totals)
         start = tile.first_row
         if gram != NULL:
-            add_tile_gram(tile, weights + start * (weights != NULL), gram, width)
+            add_tile_gram(&tile, weights + start * (weights != NULL), gram, width)
         for j in range(n_vectors):
             load(vectors[j], start, tile.count, 0.0, factors)
             for i in range(tile.count):
                 line = j if groups == NULL else groups[start + i] * n_vectors + j
-                add_row(tile, i, tile.n_singles, factors[i], sums + line * width)
+                add_row(&tile, i, tile.n_singles, factors[i], sums + line * width)
 
 
 def add_sums(
@@ -120,25 +121,26 @@ def add_sums(
     vectors,
     const int32_t[::1] groups,
     double[:, ::1] sums,
-    double[::1] totals,
+    double[:, ::1] totals,
 ):
     """Add sum w r r' to the lower triangle of `gram`, and sum v r to a line of `sums` for each v.
 
-    With `groups`, each group has lines of its own. `totals` gains the plain sum of each smooth's
-    basis before `by`. The weights, the Gram matrix, the groups and the totals may be None.
+    With `groups`, each group has lines of its own. totals[j, a] gains the plain sum, before
+    `by`, of column j + a where it stands at place a of a quad. The weights, the Gram matrix, the
+    groups and the totals may be None.
     """
     cdef Tiles tiles = Tiles(rows)
     cdef Columns columns = Columns(vectors, tiles.tile.n_rows)
     cdef const double* w = NULL
     cdef const int32_t* codes = NULL
     cdef double* matrix = NULL if gram is None else &gram[0, 0]
-    cdef double* plain = NULL if totals is None else &totals[0]
+    cdef double* plain = NULL if totals is None else &totals[0, 0]
     if weights is not None:
         w = &weights[0]
     if groups is not None:
         codes = &groups[0]
     with nogil:
         sum_tiles(
-            &tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,
+            tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,
             sums.shape[1],
         )

@@ -13,6 +13,7 @@ from common cimport (
     load_quad,
     plus_products,
     plus_times,
+    prefetch,
     quad,
     store_quad,
     sum_of,
@@ -132,6 +133,15 @@ cdef class Tiles:
         return 0
 
 
+cdef inline inlined read(const Tile* tile, Column column, double shift, double* x) noexcept nogil:
+    """Copy the tile's rows of a column. They are too few for the processor to foresee the next."""
+    cdef Py_ssize_t i
+    load(column, tile.first_row, tile.count, shift, x)
+    if tile.first_row + 3 * TILE_ROWS <= tile.n_rows:
+        for i in range(TILE_ROWS // 8):
+            prefetch(column.data + (tile.first_row + 2 * TILE_ROWS + 8 * i) * column.stride)
+
+
 cdef inline inlined locate(
     const Margin* margin, const double* x, Py_ssize_t count, int64_t* pieces
 ) noexcept nogil:
@@ -176,6 +186,7 @@ cdef inline inlined fill_smooth(
     cdef double[4] factors
     cdef const Margin* margin
     cdef const double* piece
+    cdef const double* table
     cdef Py_ssize_t i, j, q, a, at, made = 1, stride = 1
     cdef Py_ssize_t pitch = tile.n_quads, count = tile.count, first = smooth.first
     if smooth.given != NULL:
@@ -186,16 +197,17 @@ cdef inline inlined fill_smooth(
                 starts[i * pitch + q] = first + 4 * q
     for j in range(smooth.n_margins):
         margin = &smooth.margins[smooth.n_margins - 1 - j]
-        load(margin.x, tile.first_row, count, 0.0, x)
+        table = margin.pieces
+        read(tile, margin.x, 0.0, x)
         locate(margin, x, count, pieces)
         if j == 0:
             for i in range(count):
-                piece = margin.pieces + PIECE * pieces[i]
+                piece = table + PIECE * pieces[i]
                 write_splines(piece, x[i], values + 4 * i * pitch)
                 starts[i * pitch] = first + <int32_t> piece[18]
         else:
             for i in range(count):
-                piece = margin.pieces + PIECE * pieces[i]
+                piece = table + PIECE * pieces[i]
                 write_splines(piece, x[i], factors)
                 for a in range(3, -1, -1):
                     for q in range(i * pitch, i * pitch + made):
@@ -214,7 +226,11 @@ cdef inline bint has_more(const Tile* tile) noexcept nogil:
 
 
 cdef inline inlined fill(Tile* tile, double* totals) noexcept nogil:
-    """Make the next rows. `totals`, if given, gains each basis before `by`."""
+    """Make the next rows.
+
+    `totals`, if given, gains each basis before `by`. It has a quad for each column that a quad can
+    start at, because a load that overlaps part of a recent store must wait for it.
+    """
     cdef double[TILE_ROWS] x
     cdef const Smooth* smooth
     cdef Py_ssize_t i, j, q, pitch = tile.n_quads, done = tile.n_dense // 4 + 1
@@ -226,7 +242,7 @@ cdef inline inlined fill(Tile* tile, double* totals) noexcept nogil:
     for i in range(count, TILE_ROWS):
         x[i] = 0.0
     for j in range(tile.n_dense):
-        load(tile.dense[j], first_row, count, tile.shift[j + 1], x)
+        read(tile, tile.dense[j], tile.shift[j + 1], x)
         for i in range(count):
             values[4 * i * pitch + j + 1] = x[i]
     for j in range(tile.n_smooths):
@@ -234,15 +250,18 @@ cdef inline inlined fill(Tile* tile, double* totals) noexcept nogil:
         values, starts = tile.values + 4 * done, tile.starts + done
         fill_smooth(tile, smooth, values, starts, x)
         if totals != NULL:
-            for i in range(count):
-                for q in range(i * pitch, i * pitch + smooth.n_quads):
-                    add_quad(totals + starts[q], 1.0, load_quad(values + 4 * q))
+            for q in range(smooth.n_quads):
+                for i in range(count):
+                    add_quad(
+                        totals + 4 * starts[i * pitch + q], 1.0,
+                        load_quad(values + 4 * (i * pitch + q)),
+                    )
         if smooth.offsets != NULL:
             for i in range(count):
                 for q in range(i * pitch, i * pitch + smooth.n_quads):
                     starts[q] += smooth.offsets[first_row + i]
         if smooth.scale.data != NULL:
-            load(smooth.scale, first_row, count, 0.0, x)
+            read(tile, smooth.scale, 0.0, x)
             for i in range(count):
                 for q in range(i * pitch, i * pitch + smooth.n_quads):
                     store_quad(
@@ -284,8 +303,8 @@ cdef inline inlined add_row(
     """Add a multiple of row i to a line, with its first `n_singles` single entries."""
     cdef const double* values = tile.values
     cdef const int32_t* starts = tile.starts
-    cdef Py_ssize_t q
-    for q in range(i * tile.n_quads, (i + 1) * tile.n_quads):
+    cdef Py_ssize_t q, n_quads = tile.n_quads
+    for q in range(i * n_quads, (i + 1) * n_quads):
         add_quad(line + starts[q], factor, load_quad(values + 4 * q))
     for q in range(n_singles):
         line[single_column(tile, q, i)] += factor * single_value(tile, q, i)

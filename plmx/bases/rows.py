@@ -101,7 +101,7 @@ class RowSums:
         self._size = size
         self.lower = np.zeros((size + SPARE, size + SPARE))
         self.lines = np.zeros((max(n_vectors, 1), size + SPARE))
-        self._totals = np.zeros(size + SPARE) if with_totals else None
+        self._totals = np.zeros((size + SPARE, 4)) if with_totals else None
 
     def add(self, rows: SplineRows, weights: Floats | None, vectors: Sequence[Floats]) -> None:
         assert rows.size == self._size
@@ -129,4 +129,4 @@ class RowSums:
     @property
     def totals(self) -> Floats:
         assert self._totals is not None
-        return self._totals[: self._size]
+        return np.sum([np.roll(self._totals[:, a], a) for a in range(4)], axis=0)[: self._size]

@@ -42,11 +42,8 @@ class AdditiveFit(Fit):
         self._raw = coordinates.raw(estimate)
         layout, count = coordinates.layout, len(coordinates.names)
         # The columns were shifted, which only the constant's coefficients notice.
-        shift = [
-            layout.shift[j] if j < len(layout.shift) else 0.0
-            for j in map(layout.positions.get, coordinates.names)
-        ]
-        lines = np.eye(count) - np.outer(shift, coordinates.constant[:count])
+        shift = coordinates.map.forward(np.pad(layout.shift, (0, layout.size - len(layout.shift))))
+        lines = np.eye(count) - shift[:count, None] * coordinates.constant[:count]
         kept = np.isin(np.arange(count), coordinates.kept)
         self.coefficients = Coefficients(
             tuple(coordinates.names),
@@ -96,7 +93,7 @@ class AdditiveFit(Fit):
     ) -> float:
         """A quantile of the largest standardised error, by simulation with a fixed seed."""
         parts = self._designs(smooth, z, derivative)
-        columns = np.r_[tuple(curve.columns for _, curve, _ in parts)]
+        columns = np.concatenate([np.arange(len(self.estimate))[own[1].columns] for own in parts])
         values, vectors = np.linalg.eigh(self.covariance[np.ix_(columns, columns)])
         root = vectors * np.sqrt(np.maximum(values, 0.0))
         cuts = np.cumsum([curve.size for _, curve, _ in parts])[:-1]

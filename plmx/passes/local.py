@@ -135,16 +135,18 @@ class Pass:
     ) -> Generator[Result, None, None]:
         """Apply a function, on threads, to each block that has rows."""
 
-        def task(read: Block | Callable[[], Block]) -> tuple[Tally, Block | None, list[Result]]:
-            block = read() if callable(read) else read
+        def task(read: Callable[[], Block]) -> tuple[Tally, Block | None, list[Result]]:
+            block = read()
             results = [function(block)] if block.n_rows else []
             return block.tally, None if kept is None else block, results
 
         tally = Tally()
         kept: list[Block] | None = [] if self._remembers else None
-        items: Iterable[Block | Callable[[], Block]]
-        items = self._remembered.get(most_rows) or self._readers(most_rows)
-        with closing(ordered_map(task, items, self.n_threads)) as outcomes:
+        readers: Iterable[Callable[[], Block]] = [
+            partial(concatenate, [own], self.plan) for own in self._remembered.get(most_rows, ())
+        ]
+        readers = readers or self._readers(most_rows)
+        with closing(ordered_map(task, readers, self.n_threads)) as outcomes:
             for own, block, results in outcomes:
                 tally = tally.merge(own, self.plan)
                 self.tally = self._before.merge(tally, self.plan)

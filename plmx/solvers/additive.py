@@ -51,7 +51,8 @@ def fit_gaussian(
     in_stream: bool = False,
 ) -> tuple[Solution, SplineGram]:
     """`summarise` gives the rows' cross-product in any layout, about any level."""
-    level, sums = response_level(plan, sample), []
+    level = response_level(plan, sample)
+    sums: list[SplineGram] = []
 
     def solve(bases: Sequence[SmoothBases], _: Solution | None) -> Solution:
         sums[:] = [summarise(layout_of(plan, bases, sample), level)]

@@ -112,9 +112,7 @@ class Pirls:
     ) -> Solution | None:
         settings, n_rows = self._settings, self._sums.n_rows
         family = settings.family if start is None else start.family
-        at = start and Predictor(
-            start.coordinates.layout, start.coordinates.raw(start.coefficients)
-        )
+        at = None if start is None else _predictor(start.coordinates, start.coefficients)
         run = WorkingPass(layout, family, self._response, self._average, at, True, at is not None)
         working = total_over(self._rows, run)
         if not np.isfinite(working.scalars).all():
@@ -133,8 +131,8 @@ class Pirls:
         before = _Point(coordinates.constant[coordinates.kept] * self._level(layout), point.family)
 
         # The fit has converged when a step would move it this many squared standard errors.
-        tolerance = looseness * min(1e-9 * n_rows, 1e-2)
-        reach, last_move = np.full(len(smoothness.log_sp), 3.0), 0.0
+        tolerance = looseness * min(1e-9 * n_rows * max(n_rows / _MANY_ROWS, 1), 2e-2)
+        reach, last_move = np.full(len(smoothness.log_sp), 3.0), 0 * smoothness.log_sp
         tilt, theta_tilt, movement = None, 0.0, np.inf
         for iteration in range(settings.max_iter):
             fresh = tilt is None or n_rows < _MANY_ROWS or movement > 1e-4 * n_rows
@@ -163,7 +161,10 @@ class Pirls:
             step = point.coefficients - before.coefficients
             scale = 1.0 if family.known_scale else max(deviance, 1e4 * floor) / n_rows
             movement += (step @ gram @ step + smoothness.fit.penalty @ step**2) / scale
-            if converged := movement < tolerance:
+            # A step that gains nothing now, but would have at the start, may lead to infinity.
+            drift = step @ first_gram @ step / scale if family.bounds[0] == 0 else 0.0
+            drifting = drift > max(0.01, 30 * movement)
+            if converged := movement < (min(tolerance, 1e-6) if drifting else tolerance):
                 break
             # Smoothing parameters that swing to and fro are closed in on, as by bisection.
             move = smoothness.log_sp - earlier
@@ -173,17 +174,15 @@ class Pirls:
             reach = np.where(swung, np.abs(move) / 2, np.minimum(1.5 * reach, 6.0))
             last_move = move
 
-        # A step that costs nothing now, but would have at the start, is one towards infinity.
-        drifts = step * (first_gram @ step) / (1.0 if family.known_scale else scale + 1e300)
         separated = None
-        if drifts.sum() > 0.01 and drifts.sum() > 300 * movement:
+        if drifting and drift > 3000 * movement:
             separated = coordinates.term_of(int(np.argmax(step**2 * first_gram.diagonal())))
         inverse, deviance = smoothness.fit.inverse, quadratic.deviance_at(point.coefficients)
         if not converged:
             point, deviance = before, working["deviance"]
         elif family.link.name != family.canonical:
             # Standard errors come from the expected information, as they do in glm.
-            at = Predictor(layout, coordinates.raw(point.coefficients))
+            at = _predictor(coordinates, point.coefficients)
             last = total_over(
                 self._rows, replace(run, family=family, at=at, observed=False, form=None)
             )
@@ -262,7 +261,7 @@ class Pirls:
             return own.misfit + penalty + theta_tilt * own.log_theta
 
         for _ in range(_MOST_HALVINGS):
-            at = Predictor(run.layout, coordinates.raw(point.coefficients))
+            at = _predictor(coordinates, point.coefficients)
             run = replace(run, family=point.family, at=at)
             working = total_over(self._rows, run)
             if np.isfinite(working.scalars).all():
@@ -290,3 +289,7 @@ class Pirls:
         step = 3.0 if step > 0.7 and slope > -0.1 else step
         theta = float(np.clip(family.theta * np.exp(step), *_THETA_RANGE))
         return replace(family, theta=theta), -slope * np.log(theta / family.theta) / 2
+
+
+def _predictor(coordinates: Coordinates, coefficients: Floats) -> Predictor:
+    return Predictor(coordinates.layout, coordinates.raw(coefficients))
