@@ -44,7 +44,7 @@ class Radial:
 
     def powers(self) -> Floats:
         every = product(range(self.order), repeat=len(self.origin))
-        return np.array([own for own in every if sum(own) < self.order])
+        return np.array([own[::-1] for own in every if sum(own) < self.order])
 
     def monomials(self, points: Floats, axis: int | None = None) -> Floats:
         powers = self.powers()
@@ -54,18 +54,21 @@ class Radial:
         return factors * np.prod(points[:, None, :] ** powers, axis=2)
 
     def kernel(self, points: Floats, axis: int | None = None) -> Floats:
-        """r^(2 order - d), times log r^2 if d is even, or its slope along an axis."""
+        """r^(2 order - d), times log r^2 if d is even, or its slope along an axis.
+
+        The logarithm is in the variables' own units, as in mgcv, since they affect the truncation.
+        """
         half_power = self.order - len(self.origin) / 2
         squares = cdist(points, self.centres, "sqeuclidean")
-        squares += 1e-200
+        squares += 1e-100
         even = len(self.origin) % 2 == 0
         if axis is None:
-            values = np.log(squares) if even else np.sqrt(squares)
+            values = np.log(squares * self.unit**2) if even else np.sqrt(squares)
             for _ in range(int(half_power)):
                 values *= squares
             return values
         slopes = squares ** (half_power - 1) * (
-            half_power * np.log(squares) + 1 if even else half_power
+            half_power * np.log(squares * self.unit**2) + 1 if even else half_power
         )
         return 2 * slopes * (points[:, axis, None] - self.centres[:, axis])
 

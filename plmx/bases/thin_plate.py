@@ -58,22 +58,23 @@ class ThinPlate(BasisKind):
         radial = Radial(order, origin, unit, centres, np.empty((len(centres), 0)))
 
         root_counts = np.sqrt(counts)[:, None]
-        values, vectors = _leading(root_counts * radial.kernel(centres) * root_counts.T, size)
+        sign = (-1) ** (order - (n_axes + 1) // 2 + 1)
+        kernel = radial.kernel(centres) * (sign * root_counts * root_counts.T)
+        values, vectors = _leading(kernel, size)
         vectors *= root_counts
-        sides = vectors.T @ radial.monomials(centres)
-        inside = np.linalg.qr(sides, mode="complete")[0][:, n_free:]
-        strengths, turns = np.linalg.eigh(inside.T * values @ inside)
-        weights = vectors @ inside @ turns
+        monomials = radial.monomials(centres)
+        inside = np.linalg.qr(vectors.T @ monomials, mode="complete")[0][:, n_free:]
+        radial = replace(radial, weights=vectors @ inside)
         # Each function is scaled to a mean square of one at the centres.
-        scales = np.linalg.norm(values[:, None] * inside @ turns, axis=0) / np.sqrt(counts.sum())
-        radial = replace(radial, weights=weights / scales)
-        root = np.eye(size)[n_free:] * np.r_[np.zeros(n_free), np.sqrt(np.abs(strengths)) / scales]
+        squares = np.r_[counts @ monomials**2, values**2 @ inside**2] / counts.sum()
+        map = np.diag(np.where(squares > 0, squares, 1.0) ** -0.5)
+        strengths, turns = np.linalg.eigh(inside.T * values @ inside)
+        root = (turns * np.sqrt(np.abs(strengths))).T @ map[n_free:]
 
         raw: Splines | Radial = radial
-        map = np.eye(size)
         if is_cubic:
             raw = Splines(Sites.of(centres[:, 0] * unit + origin, *points[[0, -1], 0]).distinct)
-            map = raw.through(radial.at([raw.nodes()]))
+            map = raw.through(radial.at([raw.nodes()])) @ map
         elif n_axes <= 3 and len(points) > _MOST_EXACT and request.knots is None:
             count = round(max(12 * size ** (1 / n_axes) / n_axes**1.3, 128 / n_axes**2))
             raw = radial.tabulated([Splines(own.blended_knots(count)) for own in sites])
@@ -115,13 +116,13 @@ def _grouped(points: Floats, size: int) -> tuple[Floats, Floats]:
 
 
 def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """The eigenvalues of the largest size, with their vectors."""
+    """The eigenvalues of the largest size, in rising order, with their vectors."""
     span = None
     if len(matrix) > 5 * count + 200:
         span = np.random.default_rng(0).standard_normal((len(matrix), 2 * count + 20))
-        for _ in range(5):
-            span = np.linalg.qr(matrix @ span)[0]
+        for _ in range(4):
+            span = np.linalg.qr(matrix @ (matrix @ span))[0]
         matrix = span.T @ matrix @ span
     values, vectors = np.linalg.eigh(matrix)
-    largest = np.argsort(-np.abs(values))[:count]
+    largest = np.sort(np.argsort(-np.abs(values))[:count])
     return values[largest], vectors[:, largest] if span is None else span @ vectors[:, largest]

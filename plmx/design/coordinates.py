@@ -24,6 +24,7 @@ from plmx.design.matrix import Key
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
+from plmx.errors import PlmxError
 from plmx.linalg import ColumnMap, ordered_cholesky
 
 # A column is aliased if the earlier ones leave less than this share of its sum of squares.
@@ -77,6 +78,8 @@ class Coordinates:
     ) -> "Coordinates":
         """`means` holds the mean of each raw function before `by`, in its smooth's first run."""
         names = coefficient_names(_linear_plan(layout), tally)
+        if not (names or bases):
+            raise PlmxError(f"{layout.plan.terms.text()!r} has no terms to fit.")
         linear = np.array([layout.positions[key] for key in names], dtype=np.intp)
         blocks: list[tuple[slice | Positions, slice, Floats | None]]
         blocks = [(linear, slice(0, len(names)), None)]
@@ -234,7 +237,12 @@ def _span(margin: Basis, sites: Sites) -> tuple[float, float]:
 def _largest_row(margin: Basis, sites: Sequence[Sites]) -> float:
     """The largest sum of absolute values in a row, over the data if the basis came from it."""
     if isinstance(margin.raw, Radial):
-        points = list((margin.raw.centres[:400] * margin.raw.unit + margin.raw.origin).T)
+        points = list(
+            (
+                margin.raw.centres[:: 1 + len(margin.raw.centres) // 700] * margin.raw.unit
+                + margin.raw.origin
+            ).T
+        )
     elif margin.from_data:
         distinct = sites[0].distinct
         points = [np.r_[distinct[:: -(-len(distinct) // 400)], distinct[-1]]]

@@ -19,7 +19,7 @@ from plmx.design.tally import Tally
 # of two, so that evenly spaced knots nest. A stream's summary has about `STREAM_ROOM`.
 MOST_ROOM = {1: 513, 2: 33, 3: 9}
 STREAM_ROOM = {1: 129, 2: 17, 3: 9}
-_MOST_THIN_PLATE = 500
+_MOST_THIN_PLATE = 250
 # No basis grows if the model would then have more coefficients than this.
 _MOST_GROWN = 2500
 
@@ -55,7 +55,7 @@ class SmoothBases:
         if self.spec.sp != (None,) * len(self.spec.sp):
             return 0
         if len(margin.slots) > 1:
-            return _MOST_THIN_PLATE // (4 if in_stream else 1)
+            return _MOST_THIN_PLATE // (2 if in_stream else 1)
         # With knots given, a stream and a single fit must agree.
         rooms = STREAM_ROOM if in_stream or margin.knots is not None else MOST_ROOM
         return rooms.get(len(self.spec.slots), 0)

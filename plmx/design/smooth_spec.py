@@ -31,6 +31,10 @@ class MarginSpec:
     order: tuple[int, ...]
     knots: Floats | None
 
+    @property
+    def only_ends(self) -> bool:
+        return self.knots is not None and self.knots.shape[1] == 2
+
 
 @dataclass(frozen=True, eq=False)
 class SmoothSpec:

@@ -271,8 +271,7 @@ class GAM(Estimator):
         assert state.solution is not None
         fit = GAMFit(state.solution, state.settings, tally, state.meat)
         for problem in fit.problems():
-            opening = "The fit did not converge. " * problem.startswith("It ")
-            warnings.warn(opening + problem, ConvergenceWarning, stacklevel=2)
+            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
         return fit
 
 

@@ -88,7 +88,7 @@ class Tweedie(Family):
         if self.power < 2:
             positive = -np.expm1(-(mean ** (2 - self.power)) / (scale * (2 - self.power)))
         centre = mean / positive
-        spread = (variance + mean**2) / positive - centre**2
+        spread = np.maximum((variance + mean**2) / positive - centre**2, 1e-12 * centre**2)
         within = np.maximum(1 - (1 - share) / positive, 0.0)
         return gammaincinv(centre**2 / spread, within) * spread / centre
 

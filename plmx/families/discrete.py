@@ -107,6 +107,9 @@ class QuasiPoisson(Poisson):
     known_scale = counts = False
     has_likelihood = False
 
+    def saturated(self, sums: ResponseSums, scale: float) -> float:
+        return Family.saturated(self, sums, scale)
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):

@@ -1,8 +1,10 @@
 """The special functions in saturated likelihoods, and a summary that sums them over rows."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from scipy.interpolate import CubicHermiteSpline
 from scipy.special import digamma, gammaln, logsumexp, polygamma, xlogy
 
 from plmx.arrays import Floats, Positions
@@ -65,18 +67,22 @@ def tweedie_peak(size: Floats, power: float) -> tuple[Floats, Floats]:
     Both depend only on size = y^(2 - power) / scale. The response is a sum of a Poisson number of
     gamma variables, and the density adds up those numbers (Dunn and Smyth, 2005).
     """
-    rate, shape = size / (2 - power), (2 - power) / (power - 1)
+    table, logs = _tweedie_table(power), np.log(size)
+    inside = np.clip(logs, table.x[0], table.x[-1])
+    slope = table(inside, 1)
+    return table(inside) + slope * (logs - inside), slope
+
+
+@lru_cache(maxsize=8)
+def _tweedie_table(power: float) -> CubicHermiteSpline:
+    """Beyond this table, one term is all of the density, or else it is normal."""
+    logs, shape = np.arange(-30, 12, 1 / 32), (2 - power) / (power - 1)
+    rate = np.exp(logs)[:, None]
     # The terms peak near `rate`, and every stride-th one is enough where the peak is wide.
-    spread = np.sqrt(np.minimum(rate, 1e6) / (1 + shape))
-    stride = np.maximum(np.floor(spread / 2), 1)[:, None]
-    first = np.maximum(np.round(np.minimum(rate, 1e6))[:, None] - 32 * stride, 1)
-    counts, own = first + stride * np.arange(72), np.minimum(rate, 1e6)[:, None]
-    terms = counts * np.log(own) - own - gammaln(counts + 1)
-    terms += counts * shape * np.log(own * shape) - own * shape - gammaln(counts * shape)
-    total = logsumexp(terms, axis=1)
-    slope = (1 + shape) * np.sum(np.exp(terms - total[:, None]) * (counts - own), axis=1)
-    normal = rate > 1e6
-    return (
-        np.where(normal, np.log(size / (2 * np.pi)) / 2, total + np.log(stride[:, 0])),
-        np.where(normal, 0.5, slope),
-    )
+    stride = np.maximum(np.floor(np.sqrt(rate / (1 + shape)) / 2), 1)
+    counts = np.maximum(np.round(rate) - 32 * stride, 1) + stride * np.arange(72)
+    terms = counts * np.log(rate) - rate - gammaln(counts + 1)
+    terms += counts * shape * np.log(rate * shape) - rate * shape - gammaln(counts * shape)
+    total = logsumexp(terms, axis=1, keepdims=True)
+    slope = (1 + shape) * np.sum(np.exp(terms - total) * (counts - rate), axis=1)
+    return CubicHermiteSpline(logs + np.log(2 - power), (total + np.log(stride))[:, 0], slope)

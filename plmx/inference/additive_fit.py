@@ -104,7 +104,7 @@ class AdditiveFit(Fit):
         rng, df = np.random.default_rng(0), self.coefficients.df
         draws = rng.standard_normal((len(root), _DRAWS))
         if np.isfinite(df):
-            draws /= np.sqrt(rng.chisquare(df, _DRAWS) / df)
+            draws /= np.sqrt(rng.chisquare(df, _DRAWS) / df + 1e-200)
         pieces = np.array_split(errors, -(-len(errors) // 256))
         largest = np.max([np.abs(own @ draws).max(axis=0) for own in pieces], axis=0)
         return float(np.quantile(largest, level))

@@ -174,8 +174,8 @@ class GAMFit(AdditiveFit):
             )
         if not self.converged:
             problems.append(
-                f"It stopped after max_iter={self._settings.max_iter} iterations, short of the "
-                "optimum. Raise max_iter, or simplify the model."
+                f"The search did not converge within max_iter={self._settings.max_iter}. Raise "
+                "that, or simplify the model."
             )
         return problems
 
@@ -190,7 +190,7 @@ class GAMFit(AdditiveFit):
             for smooth, axes in zip(self.coordinates.bases, self.solution.pressed(), strict=True)
             if None in smooth.spec.sp and any(not smooth.margins[axis].full for axis in axes)
         ]
-        if pressed and self.noise:
+        if pressed and self.noise and not self.solution.large_enough:
             notes.append(f"The basis may be too small for {', '.join(pressed)}. Try a larger k.")
         if not self.noise:
             notes.append("The fit is exact, so there is no noise to test against.")

@@ -1,4 +1,4 @@
-"""Fits an additive model, and enlarges its bases until the fit no longer presses against them."""
+"""Fits an additive model, and enlarges the bases that it presses against while that helps."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,6 +27,8 @@ from plmx.summaries.thinned import Thinned
 
 # A generalised fit to more than four times this many rows starts from one to this many.
 _PILOT_ROWS = 1 << 14
+# Larger bases are kept if they gain this much in twice the log-likelihood.
+_LEAST_GAIN = 2.0
 
 
 def layout_of(plan: Plan, bases: Sequence[SmoothBases], sample: Block) -> Layout:
@@ -50,7 +52,10 @@ def fit_gaussian(
     summarise: Callable[[Layout, float], SplineGram],
     in_stream: bool = False,
 ) -> tuple[Solution, SplineGram]:
-    """`summarise` gives the rows' cross-product in any layout, about any level."""
+    """`summarise` gives the rows' cross-product in any layout, about any level.
+
+    Also returns that of the largest bases tried.
+    """
     level = response_level(plan, sample)
     sums: list[SplineGram] = []
 
@@ -58,7 +63,8 @@ def fit_gaussian(
         sums[:] = [summarise(layout_of(plan, bases, sample), level)]
         return solve_gaussian(sums[0], bases, settings, sample.tally)
 
-    return _grow(solve, build_bases(settings.specs, sample), None, in_stream), sums[0]
+    bases = build_bases(settings.specs, sample)
+    return _grow(solve, bases, None, settings.criterion, in_stream), sums[0]
 
 
 def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:
@@ -116,11 +122,11 @@ def fit_general(plan: Plan, settings: Settings, sample: Thinned, rows: Rows) -> 
         with suppress(PlmxError):
             few = replace(settings, max_iter=min(settings.max_iter, 12))
             pilot = Pirls(HeldRows(sample.limited(_PILOT_ROWS).block), few, response, block.tally)
-            found = _grow(solver(pilot, 1e5), bases, None, False)
+            found = _grow(solver(pilot, 1e5), bases, None, settings.criterion)
             if found.converged and found.separated is None:
                 bases, start = found.coordinates.bases, found
     pirls = Pirls(rows, settings, response, block.tally)
-    solution = _grow(solver(pirls, 1.0), bases, start, False)
+    solution = _grow(solver(pirls, 1.0), bases, start, settings.criterion)
     return replace(solution, null_deviance=pirls.null_deviance(solution))
 
 
@@ -128,12 +134,16 @@ def _grow(
     solve: Callable[[Sequence[SmoothBases], Solution | None], Solution],
     bases: Sequence[SmoothBases],
     start: Solution | None,
-    in_stream: bool,
+    criterion: str,
+    in_stream: bool = False,
 ) -> Solution:
-    while True:
-        solution = solve(bases, start)
-        settled = solution.converged and solution.separated is None and solution.deviance > 0
-        grown = grown_bases(bases, solution.pressed(), in_stream) if settled else None
+    solution = solve(bases, start)
+    while solution.converged and solution.separated is None and solution.deviance > 0:
+        grown = grown_bases(solution.coordinates.bases, solution.pressed(), in_stream)
         if grown is None:
-            return solution
-        bases, start = grown, solution
+            break
+        larger = solve(grown, solution)
+        if larger.score(criterion) > solution.score(criterion) - _LEAST_GAIN:
+            return replace(solution, large_enough=True)
+        solution = larger
+    return solution

@@ -58,6 +58,8 @@ class Solution:
     converged: bool
     null_deviance: float = np.nan
     separated: str | None = None
+    # Whether larger bases were tried, and did no better.
+    large_enough: bool = False
 
     @property
     def penalty(self) -> Floats:
@@ -67,6 +69,17 @@ class Solution:
     def edfs(self) -> Floats:
         """Each kept coefficient's effective degrees of freedom."""
         return 1 - self.penalty * self.inverse.diagonal()
+
+    def score(self, criterion: str) -> float:
+        """The criterion, with the terms that make it comparable between bases."""
+        if criterion != "reml":
+            return self.smoothness.fit.criterion.value
+        free = self.penalty == 0
+        misfit = self.deviance + self.penalty @ self.coefficients**2 + 1e-300
+        scale = self.family.scale_at(self.response, misfit, int(free.sum()))
+        size = -np.linalg.slogdet(self.inverse)[1] - np.log(self.penalty[~free]).sum()
+        size -= np.linalg.slogdet(self.gram[np.ix_(free, free)])[1] + free.sum() * np.log(scale)
+        return misfit / scale - 2 * self.family.saturated(self.response, scale) + size
 
     def pressed(self) -> list[set[int]]:
         """For each smooth, the axes along which some line of it presses against its basis."""

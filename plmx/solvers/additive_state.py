@@ -48,7 +48,13 @@ class AdditiveState:
 
     def absorb(self, rows: Pass) -> "AdditiveState":
         rows.remember()
-        most_rows, whole_rows = KEPT_ROWS if self.one_pass else KNOT_ROWS
+        # Bases that may grow between given ends are exact in a stream's layout, where they merge.
+        margins = [margin for spec in self.settings.specs for margin in spec.margins]
+        nested = all(own.knots is not None and len(own.slots) == 1 for own in margins) and any(
+            own.size is None and own.only_ends for own in margins
+        )
+        one_pass = self.one_pass or (nested and self.can_stream)
+        most_rows, whole_rows = KEPT_ROWS if one_pass else KNOT_ROWS
         sample = rows.reduce(
             partial(
                 Thinned.of,
@@ -60,7 +66,7 @@ class AdditiveState:
         )
         if sample is None:
             return self
-        if self.one_pass:
+        if one_pass:
             return self._joined(replace(self, sample=sample.detached(), sums=None), rows)
         state = replace(self, sample=sample.limited(*KEPT_ROWS).detached())
         if sample.block.tally.n_obs < 2 or (

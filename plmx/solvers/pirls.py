@@ -206,7 +206,7 @@ class Pirls:
             self._sums,
             deviance,
             pearson,
-            converged and smoothness.converged,
+            bool(converged) and smoothness.converged,
             separated=separated,
         )
 

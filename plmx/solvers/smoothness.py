@@ -88,7 +88,7 @@ def choose_smoothness(
                 break
     sp = sp.copy()
     sp[searched] = np.exp(point)
-    return Smoothness(sp, searched, point, fit, converged)
+    return Smoothness(sp, searched, point, fit, bool(converged))
 
 
 def _landmarks(information: Floats, lines: Floats) -> Floats:
@@ -98,7 +98,7 @@ def _landmarks(information: Floats, lines: Floats) -> Floats:
         used = (line > 0) & (information > 0)
         if used.any():
             ratios = np.sort(np.log(information[used] / line[used]))
-            marks[:, j] = ratios[0], ratios[max(len(ratios) * 3 // 5, len(ratios) - 12)], ratios[-1]
+            marks[:, j] = ratios[[0, len(ratios) // 2, -1]]
     return marks
 
 

@@ -114,7 +114,7 @@ def _line_projection(old: Splines, new: Splines, sites: Sites) -> Floats:
     if len(values) == 1:
         # The old range was only made up, to give a constant variable some width.
         return np.ones((old.size, 1)) * new.at(values)
-    few = len(values) <= old.size
+    few = len(values) <= max(old.size, min(len(sites.sample) // 8, 200))
     values = values if few else np.r_[values[:: -(-len(values) // 500)], values[-1]]
     # With few values, it is at those that the two must agree. The grid only settles the rest.
     weights = np.r_[np.ones(len(values)), np.full(len(grid), 1e-9 if few else 1.0)]
