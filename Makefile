@@ -26,6 +26,7 @@ bench: .envs/dev.built
 	$(RUN) pip install --quiet --root-user-action=ignore --editable ".[dev,bench]"
 	$(RUN) benchmarks.online_plm
 	$(RUN) benchmarks.incremental_ols
+	$(RUN) benchmarks.gam
 	$(RUN) benchmarks.accuracy
 
 clean:

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import GAM
 from r_compare.bridge import load, prepare, run
+from tests.additive import bumps
 
 LINEAR, SMOOTH = ["x1", "x2", "x3"], ["z1", "z2", "z3", "z4"]
 FORMULA = "y ~ " + " + ".join([*LINEAR, *(f's({name}, bs="cr", k=20)' for name in SMOOTH)])
@@ -27,11 +28,6 @@ BIKE = (
 )
 BAM = "bam(as.formula(formula), data=data, family={}, discrete=TRUE, nthreads=2, knots={})"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
-
-
-def bumps(x):
-    """A standard test function, from Gu and Wahba (1991)."""
-    return 0.2 * x**11 * (10 * (1 - x)) ** 6 + 10 * (10 * x) ** 3 * (1 - x) ** 10
 
 
 def sample(n_rows, family="gaussian", seed=0):

@@ -51,6 +51,12 @@ def shifted(gram: Floats, step: Floats) -> Floats:
     return gram + cross + cross.T
 
 
+def margin_sums(tensor: Floats, shape: list[int]) -> list[Floats]:
+    """For each axis of a flattened tensor, its sums over the other axes."""
+    axes = set(range(len(shape)))
+    return [tensor.reshape(shape).sum(axis=tuple(axes - {axis})) for axis in range(len(shape))]
+
+
 def quadratic_forms(matrix: Floats, vectors: Floats) -> Floats:
     """v' M v for each column v of `vectors`."""
     return np.einsum("ij,ij->j", matrix @ vectors, vectors)

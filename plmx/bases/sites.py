@@ -86,19 +86,18 @@ class Sites:
         """
         if len(self.distinct) <= count:
             return self.every_value()
-        (low, high), blend = self.ends, self.blend()
-        knots = np.array(self.ends)
+        knots, blend = np.array(self.ends), self.blend()
         while True:
-            starts, stops = knots[:-1], knots[1:]
             wide = np.diff(np.interp(knots, self.distinct, blend)) > 1.5 / count
-            # A cell is cut at the roundest number among its values, so empty space costs no knots.
-            first = np.searchsorted(self.distinct, starts[wide], side="right")
-            last = np.searchsorted(self.distinct, stops[wide], side="left") - 1
-            own = first < last
-            if not own.any() or len(knots) > 2 * count:
+            starts, stops = knots[:-1][wide], knots[1:][wide]
+            # A cell is cut at the roundest number within the middle of its share.
+            shares = np.interp([starts, stops], self.distinct, blend)
+            middles = np.array([[0.75, 0.25], [0.25, 0.75]]) @ shares
+            cuts = _roundest(*np.interp(middles, blend, self.distinct))
+            cuts = cuts[np.minimum(cuts - starts, stops - cuts) > 16 * np.spacing(np.abs(cuts))]
+            if not len(cuts) or len(knots) > 2 * count:
                 return knots
-            cuts = _roundest(self.distinct[first[own]], self.distinct[last[own]])
-            knots = np.union1d(knots, cuts[(cuts > low) & (cuts < high)])
+            knots = np.union1d(knots, cuts)
 
 
 def _roundest(low: Floats, high: Floats) -> Floats:

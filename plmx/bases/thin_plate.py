@@ -52,7 +52,9 @@ class ThinPlate(BasisKind):
             )
         size = min(request.count, len(points))
         centres, counts = _grouped(points, size) if is_cubic else _thinned(points, size)
-        origin = np.average(centres, axis=0, weights=counts)
+        from_data = request.knots is None or request.ends is not None
+        rows = np.transpose([own.sample for own in sites]) if from_data else centres
+        origin = rows.mean(axis=0)
         unit = float(np.abs(centres - origin).max())
         centres = (centres - origin) / unit
         radial = Radial(order, origin, unit, centres, np.empty((len(centres), 0)))
@@ -62,11 +64,10 @@ class ThinPlate(BasisKind):
         kernel = radial.kernel(centres) * (sign * root_counts * root_counts.T)
         values, vectors = _leading(kernel, size)
         vectors *= root_counts
-        monomials = radial.monomials(centres)
-        inside = np.linalg.qr(vectors.T @ monomials, mode="complete")[0][:, n_free:]
+        inside = np.linalg.qr(vectors.T @ radial.monomials(centres), mode="complete")[0][:, n_free:]
         radial = replace(radial, weights=vectors @ inside)
-        # Each function is scaled to a mean square of one at the centres.
-        squares = np.r_[counts @ monomials**2, values**2 @ inside**2] / counts.sum()
+        # Each function is scaled to a mean square of one.
+        squares = np.mean(radial.at(list(rows[:: 1 + len(rows) // 1024].T)) ** 2, axis=0)
         map = np.diag(np.where(squares > 0, squares, 1.0) ** -0.5)
         strengths, turns = np.linalg.eigh(inside.T * values @ inside)
         root = (turns * np.sqrt(np.abs(strengths))).T @ map[n_free:]
@@ -78,7 +79,6 @@ class ThinPlate(BasisKind):
         elif n_axes <= 3 and len(points) > _MOST_EXACT and request.knots is None:
             count = round(max(12 * size ** (1 / n_axes) / n_axes**1.3, 128 / n_axes**2))
             raw = radial.tabulated([Splines(own.blended_knots(count)) for own in sites])
-        from_data = request.knots is None or request.ends is not None
         return Basis(raw, map, root, np.eye(size, n_free), from_data, size == len(points))
 
 

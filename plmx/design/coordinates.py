@@ -25,10 +25,11 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
-from plmx.linalg import ColumnMap, ordered_cholesky
+from plmx.linalg import ColumnMap, margin_sums, ordered_cholesky
 
 # A column is aliased if the earlier ones leave less than this share of its sum of squares.
 _ALIASED = 1e-11
+_PROBE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +123,7 @@ class Coordinates:
         A linear term gives way to a smooth, and otherwise a later column to an earlier one.
         """
         gram = self.map.congruent(raw_gram)
-        sizes = self.map.magnitudes(np.sqrt(raw_gram.diagonal())) ** 2
+        sizes = self.map.magnitudes(np.sqrt(np.abs(raw_gram.diagonal()))) ** 2
         strength = np.nan_to_num(self.sp, nan=1.0) @ self.penalties
         estimated = self.penalties[np.isnan(self.sp)].any(axis=0)
         free = np.flatnonzero(~estimated & (strength <= _ALIASED * sizes))
@@ -200,12 +201,10 @@ def _curves(
 
 def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> tuple[Floats, Curve]:
     margins, spec = list(smooth.margins), smooth.spec
-    by_axis = means.reshape([margin.raw.size for margin in margins])
+    by_axis = margin_sums(means, [margin.raw.size for margin in margins])
     for axis, margin in enumerate(margins):
         if spec.function == "ti":
-            margin = margin.centred(
-                np.moveaxis(by_axis, axis, 0).reshape(margin.raw.size, -1).sum(1)
-            )
+            margin = margin.centred(by_axis[axis])
         if spec.function != "s" and not margin.by_value:
             # A tensor's penalties are sums over lines of the function, so they need its values.
             margin = margin.valued_at(
@@ -215,7 +214,7 @@ def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> t
     maps, diagonals = zip(*(margin.modes() for margin in margins), strict=True)
     shape = tuple(map(len, diagonals))
     # mgcv's scale, on which the penalty is as large as the largest row: sp then means the same.
-    largest = prod(_largest_row(*own) for own in zip(margins, smooth.sites, strict=True)) ** 2
+    largest = _largest_row(margins, smooth.sites) ** 2
     penalties = np.empty((len(margins), *shape))
     for axis, (margin, diagonal) in enumerate(zip(margins, diagonals, strict=True)):
         norm = np.abs(margin.root.T @ margin.root).sum(axis=0).max()
@@ -234,18 +233,21 @@ def _span(margin: Basis, sites: Sites) -> tuple[float, float]:
     return margin.raw.breaks[0], margin.raw.breaks[-1]
 
 
-def _largest_row(margin: Basis, sites: Sequence[Sites]) -> float:
-    """The largest sum of absolute values in a row, over the data if the basis came from it."""
-    if isinstance(margin.raw, Radial):
-        points = list(
-            (
-                margin.raw.centres[:: 1 + len(margin.raw.centres) // 700] * margin.raw.unit
-                + margin.raw.origin
-            ).T
-        )
-    elif margin.from_data:
-        distinct = sites[0].distinct
-        points = [np.r_[distinct[:: -(-len(distinct) // 400)], distinct[-1]]]
-    else:
-        points = [np.linspace(*_span(margin, sites[0]), 400)]
-    return float(np.abs(margin.at(points)).sum(axis=1).max())
+def _largest_row(margins: Sequence[Basis], sites: Sequence[Sequence[Sites]]) -> float:
+    """The largest sum of absolute values in a row, over the data if the bases came from it."""
+    sizes, apart = np.ones(1), 1.0
+    for margin, own in zip(margins, sites, strict=True):
+        if margin.from_data:
+            step = 1 + len(own[0].sample) // _PROBE_ROWS
+            points = [
+                np.r_[axis.sample[::step], axis.ends[: 2 * (len(own) == len(sites))]]
+                for axis in own
+            ]
+            sizes = sizes * np.abs(margin.at(points)).sum(axis=1)
+            continue
+        if isinstance(raw := margin.raw, Radial):
+            points = list((raw.centres * raw.unit + raw.origin).T)
+        else:
+            points = [np.linspace(*_span(margin, own[0]), _PROBE_ROWS)]
+        apart *= np.abs(margin.at(points)).sum(axis=1).max()
+    return apart * float(sizes.max())

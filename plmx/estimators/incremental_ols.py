@@ -193,7 +193,7 @@ class IncrementalOLS(Estimator):
 
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:
         if plan.smooths:
-            raise PlmxError(f"{plan.terms.smooths[0].label} is a smooth. Use OnlinePLM for it.")
+            raise PlmxError(f"{plan.terms.smooths[0].label} is a smooth. Use GAM or OnlinePLM.")
         ridge, half_life = self.ridge, self.half_life
         if not (_is_ridge(ridge) or (isinstance(ridge, str) and ridge == "gcv")):
             raise PlmxError(

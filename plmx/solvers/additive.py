@@ -51,20 +51,15 @@ def fit_gaussian(
     sample: Block,
     summarise: Callable[[Layout, float], SplineGram],
     in_stream: bool = False,
-) -> tuple[Solution, SplineGram]:
-    """`summarise` gives the rows' cross-product in any layout, about any level.
-
-    Also returns that of the largest bases tried.
-    """
+) -> Solution:
+    """`summarise` gives the rows' cross-product in any layout, about any level."""
     level = response_level(plan, sample)
-    sums: list[SplineGram] = []
 
     def solve(bases: Sequence[SmoothBases], _: Solution | None) -> Solution:
-        sums[:] = [summarise(layout_of(plan, bases, sample), level)]
-        return solve_gaussian(sums[0], bases, settings, sample.tally)
+        sums = summarise(layout_of(plan, bases, sample), level)
+        return solve_gaussian(sums, bases, settings, sample.tally)
 
-    bases = build_bases(settings.specs, sample)
-    return _grow(solve, bases, None, settings.criterion, in_stream), sums[0]
+    return _grow(solve, build_bases(settings.specs, sample), None, settings.criterion, in_stream)
 
 
 def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:

@@ -98,7 +98,9 @@ def _landmarks(information: Floats, lines: Floats) -> Floats:
         used = (line > 0) & (information > 0)
         if used.any():
             ratios = np.sort(np.log(information[used] / line[used]))
-            marks[:, j] = ratios[[0, len(ratios) // 2, -1]]
+            # Long tails have functions so smooth that a search among them would miss the bulk.
+            typical = min(ratios[len(ratios) // 2], ratios[len(ratios) // 4] + 2.5)
+            marks[:, j] = ratios[0], typical, ratios[-1]
     return marks
 
 

@@ -5,7 +5,6 @@ from functools import reduce
 from typing import cast
 
 import numpy as np
-from scipy.linalg import solve
 
 from plmx.arrays import Floats, Positions
 from plmx.bases.radial import Radial
@@ -15,7 +14,7 @@ from plmx.bases.splines import Splines, spline_values
 from plmx.design.blocks import Block
 from plmx.design.layout import Layout, SmoothColumns
 from plmx.design.smooth_bases import margin_sites
-from plmx.linalg import ColumnMap, shifted
+from plmx.linalg import ColumnMap, margin_sums, shifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ class SplineGram:
         totals = np.zeros(layout.size)
         for position, before in old.smooths.items():
             after = layout.smooths[position]
-            map = _projection(before, after, sample)
+            map = _projection(before, after, sample, self.totals[before.run()])
             for label, place in before.levels.items():
                 blocks.append((before.run(place), after.run(after.levels[label]), map))
             own = self.totals[before.run()]
@@ -84,7 +83,9 @@ class SplineGram:
         )
 
 
-def _projection(before: SmoothColumns, after: SmoothColumns, sample: Block) -> Floats | None:
+def _projection(
+    before: SmoothColumns, after: SmoothColumns, sample: Block, totals: Floats
+) -> Floats | None:
     """The new raw functions in terms of the old, or None if they are the same."""
     old, new = before.space, after.space
     if len(old) == len(new) and all(a.same_as(b) for a, b in zip(old, new, strict=True)):
@@ -101,24 +102,36 @@ def _projection(before: SmoothColumns, after: SmoothColumns, sample: Block) -> F
     if isinstance(new[0], Radial):
         return new[0].tabulated(old).table
     sites = [own for margin in before.spec.margins for own in margin_sites(margin, sample)]
-    return reduce(np.kron, map(_line_projection, old, cast(tuple[Splines, ...], new), sites))
+    counts = margin_sums(totals, [own.size for own in old])
+    return reduce(
+        np.kron, map(_line_projection, old, cast(tuple[Splines, ...], new), sites, counts)
+    )
 
 
-def _line_projection(old: Splines, new: Splines, sites: Sites) -> Floats:
+def _line_projection(old: Splines, new: Splines, sites: Sites, counts: Floats) -> Floats:
+    """Least squares over the rows, for which `counts`, the sum of each old spline, stand in."""
     if old.same_as(new):
         return np.eye(old.size)
-    low, high = old.breaks[[0, -1]]
-    cuts = np.union1d(old.breaks, new.breaks[(new.breaks > low) & (new.breaks < high)])
-    grid = (cuts[:-1, None] + np.diff(cuts)[:, None] * np.array([0.07, 0.33, 0.67, 0.93])).ravel()
     values = sites.distinct
     if len(values) == 1:
         # The old range was only made up, to give a constant variable some width.
         return np.ones((old.size, 1)) * new.at(values)
+    low, high = old.breaks[[0, -1]]
+    cuts = np.union1d(old.breaks, new.breaks[(new.breaks > low) & (new.breaks < high)])
+    grid = (cuts[:-1, None] + np.diff(cuts)[:, None] * np.array([0.07, 0.33, 0.67, 0.93])).ravel()
     few = len(values) <= max(old.size, min(len(sites.sample) // 8, 200))
-    values = values if few else np.r_[values[:: -(-len(values) // 500)], values[-1]]
     # With few values, it is at those that the two must agree. The grid only settles the rest.
-    weights = np.r_[np.ones(len(values)), np.full(len(grid), 1e-9 if few else 1.0)]
-    points = np.r_[values, grid]
+    points = np.r_[values if few else values[[0, -1]], grid]
     design = old.at(points)
+    weights = np.r_[np.ones(len(points) - len(grid)), np.full(len(grid), 1e-9)]
+    if not few:
+        # Some steps of EM give the points weights that would yield those counts.
+        weights[2:], counts = 1.0, np.maximum(counts, 1e-12)
+        for _ in range(6):
+            weights *= np.abs(design) @ (counts / (weights @ np.abs(design)))
     weighted = design.T * weights
-    return solve(weighted @ design, weighted @ new.at(points), assume_a="pos", check_finite=False)
+    normal = weighted @ design
+    scale = 1 / np.sqrt(normal.diagonal())[:, None]
+    return scale * np.linalg.solve(
+        scale * normal * scale.T + 1e-15 * np.eye(old.size), scale * weighted @ new.at(points)
+    )
