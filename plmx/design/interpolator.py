@@ -1,0 +1,119 @@
+"""The kernel interpolator, which reconstructs a surface from its values at knots.
+
+With g(u) = (1, u), G its rows at the knots, R the knots' correlations and r(u) theirs with u,
+
+    f(u) = values' (P g(u) + Q r(u)),   P = R^-1 G (G'R^-1 G)^-1,   Q = (I - P G') R^-1.
+
+R is nearly singular, so it is never inverted. Q = W'W, and f is a linear trend plus a combination
+of the features W r(u), whose coefficients W values are independent and of unit variance when the
+values have the covariance R.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import qr
+
+from plmx.arrays import Axes, Floats, Positions
+from plmx.design.correlation import Correlation
+from plmx.design.triangular import inverse_factor, lower_times
+
+# Added to the correlations of the knots, for the directions that rounding has made singular.
+_JITTER = 1e-11
+
+
+@dataclass(frozen=True)
+class Interpolator:
+    """`correlation` holds the knots in `order`, with the anchors first.
+
+    Anchors are knots whose values fix the trend. Each feature is a contrast between the anchors
+    and the knots up to its own, so `whitener`, which is W, is zero above a diagonal.
+    `lagrange` maps g(u) to the weights with which the anchors interpolate linearly.
+    """
+
+    correlation: Correlation
+    order: Positions
+    lagrange: Floats
+    whitener: Floats
+
+    @classmethod
+    def of(cls, correlation: Correlation) -> "Interpolator":
+        trend = _trend(correlation.knots, correlation.knots)
+        factor, order = qr(trend, mode="r", pivoting=True, check_finite=False)
+        rank = int(np.count_nonzero(np.abs(factor.diagonal()) > 1e-7))
+        order = np.r_[order[:rank], np.sort(order[rank:])].astype(np.intp)
+        ordered = replace(correlation, knots=correlation.knots[:, order])
+        lagrange = np.linalg.pinv(trend[:, order[:rank]])
+        linear = lagrange @ trend[:, order[rank:]]
+        matrix = ordered.at(ordered.knots)
+        matrix.flat[:: len(matrix) + 1] += _JITTER
+        half = matrix[rank:, :rank] - 0.5 * linear.T @ matrix[:rank, :rank]
+        contrasts = matrix[rank:, rank:] - np.hstack([half, linear.T]) @ np.vstack([linear, half.T])
+        inverse = inverse_factor(contrasts)
+        return cls(ordered, order, lagrange, np.hstack([-inverse @ linear.T, inverse]))
+
+    @property
+    def knots(self) -> Floats:
+        """The knots in the order that they were given."""
+        return self.correlation.knots[:, np.argsort(self.order)]
+
+    @property
+    def n_features(self) -> int:
+        return len(self.whitener)
+
+    def trend(self, points: Axes, axis: int | None = None) -> Floats:
+        """g(u), with each axis scaled to the knots' range, or its derivative."""
+        return _trend(self.correlation.knots, points, axis)
+
+    def features(
+        self, points: Axes, scale: Floats | None = None, axis: int | None = None
+    ) -> Floats:
+        """W r(u), with the arguments of `Correlation.at`."""
+        return lower_times(self.whitener, self.correlation.at(points, scale, axis))
+
+    @cached_property
+    def _anchors(self) -> tuple[Correlation, Floats, Floats]:
+        """The anchors' own correlation, their matrix of it, and their features."""
+        own = replace(self.correlation, knots=self.correlation.knots[:, : len(self.lagrange)])
+        return own, own.at(own.knots), self.features(own.knots)
+
+    def coefficients(self) -> Floats:
+        """The map from values at the knots to the coefficients of [trend, features]."""
+        rank = len(self.lagrange)
+        at_anchors = np.eye(rank, len(self.order)) - self._anchors[2].T @ self.whitener
+        return np.vstack([self.lagrange.T @ at_anchors, self.whitener])[:, np.argsort(self.order)]
+
+    def leftover(self, points: Axes, features: Floats, axis: int | None = None) -> Floats:
+        """The variance of a unit process, or of its slope, once its values at the knots are known.
+
+        `features` are those of the points.
+        """
+        linear, cross, missed = self._beyond_anchors(points, features, axis)
+        variance = np.einsum("ij,ij->j", linear, cross) + np.einsum("ij,ij->j", missed, missed)
+        return np.maximum(self.correlation.prior_variance(axis) - variance, 0.0)
+
+    def leftover_covariance(self, points: Floats, features: Floats) -> Floats:
+        linear, cross, missed = self._beyond_anchors(points, features, None)
+        shared = 0.5 * linear.T @ cross
+        return self.correlation.among(points) - shared - shared.T - missed.T @ missed
+
+    def _beyond_anchors(
+        self, points: Axes, features: Floats, axis: int | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """l, 2 r - R l at the anchors, and the features of f(u) - l'f(anchors)."""
+        anchors, among, own_features = self._anchors
+        linear = self.lagrange @ self.trend(points, axis)
+        cross = 2 * anchors.at(points, axis=axis) - among @ linear
+        return linear, cross, features - own_features @ linear
+
+
+def _trend(knots: Floats, points: Axes, axis: int | None = None) -> Floats:
+    low, high = knots.min(axis=1, keepdims=True), knots.max(axis=1, keepdims=True)
+    span = np.where(high > low, high - low, 1.0)
+    trend = np.zeros((1 + len(knots), len(points[0])))
+    if axis is None:
+        trend[0], trend[1:] = 1.0, (np.asarray(points) - (low + high) / 2) / span
+    else:
+        trend[1 + axis] = 1 / span[axis]
+    return trend
