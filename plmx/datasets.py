@@ -10,7 +10,7 @@ import pandas as pd
 from plmx.arrays import Floats
 from plmx.errors import check_choice, check_count
 
-__all__ = ["PLMCase", "plm_case"]
+__all__ = ["PLMCase", "SurfaceCase", "plm_case", "surface_case"]
 
 
 @dataclass(frozen=True)
@@ -74,3 +74,63 @@ def plm_case(number: int) -> PLMCase:
     """Case 1, 2 or 3 of the online partially linear model."""
     check_choice("number", number, (1, 2, 3))
     return PLMCase(int(number))
+
+
+@dataclass(frozen=True)
+class SurfaceCase:
+    """y = 1.2 x1 + 1.3 x2 + f(u) + e, with u uniform on the unit cube and x standard normal.
+
+    smooth: f = 2 exp(-2 |u - 0.4|^2) + u1 u2 + sin(pi u3)/2.
+    wiggly: f = sin(3 pi u1) cos(2 pi u2) + sin(2 pi u2 u3).
+    kinked: f = 2 |u1 - 0.5| + 2 max(u2 - u3, 0).
+
+    If `confounded`, x1 = f(u) + N(0, 1/4) and x2 = sin(2 pi u1) + N(0, 1/4) instead.
+    """
+
+    shape: str
+    confounded: bool = False
+    noise_sd: float = 0.1
+
+    @property
+    def smooth_columns(self) -> list[str]:
+        return ["u1", "u2", "u3"]
+
+    @property
+    def formula(self) -> str:
+        return "y ~ x1 + x2 + s(u1, u2, u3)"
+
+    @property
+    def beta(self) -> Floats:
+        return np.array([1.2, 1.3])
+
+    def f(self, at: Any) -> Floats:
+        """The true surface at the rows of a table that has the smooth columns."""
+        u1, u2, u3 = u = np.array([at[name] for name in self.smooth_columns])
+        if self.shape == "smooth":
+            return 2 * np.exp(-2 * ((u - 0.4) ** 2).sum(axis=0)) + u1 * u2 + np.sin(np.pi * u3) / 2
+        if self.shape == "wiggly":
+            return np.sin(3 * np.pi * u1) * np.cos(2 * np.pi * u2) + np.sin(2 * np.pi * u2 * u3)
+        return 2 * np.abs(u1 - 0.5) + 2 * np.maximum(u2 - u3, 0.0)
+
+    def points(self, n_rows: int, random_state: Any = None) -> pd.DataFrame:
+        """Draw values of u, with every x at zero, so that the mean is f."""
+        n_rows = check_count("n_rows", n_rows, 0)
+        u = np.random.default_rng(random_state).uniform(size=(3, n_rows))
+        return pd.DataFrame({"x1": 0.0, "x2": 0.0} | dict(zip(self.smooth_columns, u, strict=True)))
+
+    def sample(self, n_rows: int, random_state: Any = None) -> pd.DataFrame:
+        """Draw rows. Pass one NumPy `Generator` to successive calls to get a stream."""
+        rng = np.random.default_rng(random_state)
+        frame = self.points(n_rows, rng)
+        f, x = self.f(frame), rng.standard_normal((2, len(frame)))
+        if self.confounded:
+            x = x / 2 + [f, np.sin(2 * np.pi * frame["u1"])]
+        frame["x1"], frame["x2"] = x
+        frame["y"] = self.beta @ x + f + self.noise_sd * rng.standard_normal(len(frame))
+        return frame
+
+
+def surface_case(shape: str, confounded: bool = False, noise_sd: float = 0.1) -> SurfaceCase:
+    """The published design of the Bayesian model, with a "smooth", "wiggly" or "kinked" surface."""
+    check_choice("shape", shape, ("smooth", "wiggly", "kinked"))
+    return SurfaceCase(shape, bool(confounded), float(noise_sd))

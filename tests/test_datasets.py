@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from plmx.datasets import plm_case
+from plmx.datasets import plm_case, surface_case
 
 
 @pytest.mark.parametrize(
@@ -19,3 +19,16 @@ def test_the_published_designs(number, beta, variance, edge):
     assert len(grid) == 100
     assert (grid[case.smooth_columns].max() == edge).all()
     assert frame.equals(case.sample(200_000, 0))
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"), [("smooth", 2 * np.exp(-0.36) + 0.25), ("wiggly", 1.0), ("kinked", 1.0)]
+)
+@pytest.mark.parametrize("confounded", [False, True])
+def test_the_surface_designs(shape, value, confounded):
+    case = surface_case(shape, confounded)
+    assert case.f({"u1": 0.5, "u2": 0.5, "u3": 0.0}) == pytest.approx(value)
+    frame = case.sample(50_000, 0)
+    noise = frame.y - frame[["x1", "x2"]] @ case.beta - case.f(frame)
+    assert noise.std() == pytest.approx(0.1, rel=0.02)
+    assert (abs(np.corrcoef(frame.x1, case.f(frame))[0, 1]) > 0.5) == confounded
