@@ -1,0 +1,185 @@
+"""Credible intervals, tables and draws from the Bayesian model's posterior.
+
+Every linear function of the coefficients and the surface has Student's t distribution. Its `se`
+is that distribution's scale, so that its intervals are exact.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, gammainccinv
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.contrasts import coefficient_names
+from plmx.design.matrix import CONSTANT, Design, rekeyed
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
+from plmx.inference.coefficients import Coefficients, critical_value
+from plmx.inference.draws import Draws
+from plmx.inference.fit import Fit
+from plmx.linalg import quadratic_forms
+from plmx.passes.threads import ordered_map, serial_blas
+from plmx.solvers.bayes.posterior import Sampled, Solution
+from plmx.solvers.bayes.process import ProcessSurface
+from plmx.solvers.bayes.ridge import MOST_RATIO
+from plmx.summaries.surface_gram import TILE_ROWS
+
+_MEAN_ROWS = 16_384
+
+
+class BayesianFit(Fit):
+    """The intercept is the mean of f over the rows, and the smooth is f less that mean."""
+
+    def __init__(self, solution: Solution, plan: Plan, tally: Tally, n_threads: int) -> None:
+        self.posterior = posterior = solution.posterior
+        self._solution, self._plan, self.tally, self._n_threads = solution, plan, tally, n_threads
+        self.mean_weight, self.converged = posterior.mean_weight, solution.converged
+        self._label = plan.terms.smooths[0].label
+        correlation = posterior.surface.correlation
+        exact = isinstance(posterior.surface, ProcessSurface)
+        method = "exact Gaussian process" if exact else f"{correlation.n_knots:,} knots"
+        self.title = f"Bayesian partially linear model ({method}, {correlation.name} kernel)"
+
+        self._keys = (CONSTANT, *posterior.keys)
+        # From the level and the slopes to the intercept and the slopes.
+        self._uncentre = np.eye(len(self._keys))
+        self._uncentre[0, 1:] = -posterior.centre
+        self._estimate = self._uncentre @ posterior.estimate
+        names = coefficient_names(plan, tally, has_level=not exact)
+        keys, variances = tuple(names), posterior.covariance.diagonal()
+        scale = np.sqrt(np.where(variances > 0, variances, 1.0))
+        aliased = [0.0 if key in self._keys else np.nan for key in keys]
+        self.coefficients = Coefficients(
+            keys,
+            tuple(names.values()),
+            rekeyed(self._estimate, self._keys, keys) + aliased,
+            rekeyed(self._uncentre * scale, self._keys, keys).T,
+            posterior.scale * posterior.covariance / np.outer(scale, scale),
+            2 * posterior.shape,
+            "posterior",
+        )
+
+    def _surface_mean(self, points: Floats, axis: int | None = None) -> Floats:
+        def piece(start: int) -> Floats:
+            return self.posterior.surface.mean(points[:, start : start + _MEAN_ROWS], axis)
+
+        starts = range(0, points.shape[1], _MEAN_ROWS)
+        return np.concatenate(list(ordered_map(piece, starts, self._n_threads)))
+
+    def _variance(self, points: Floats, lines: Floats, axis: int | None = None) -> Floats:
+        """That of the surface plus lines'coefficients, with a column of `lines` for each point."""
+        posterior = self.posterior
+        tile = TILE_ROWS * max(1, 256 // posterior.surface.correlation.n_knots)
+
+        def piece(start: int) -> Floats:
+            own = slice(start, start + tile)
+            variance, cross = posterior.surface.variances(points[:, own], axis)
+            variance += 2 * np.einsum("ij,ij->j", lines[:, own], cross)
+            return variance + quadratic_forms(posterior.covariance, lines[:, own])
+
+        with serial_blas:
+            pieces = list(ordered_map(piece, range(0, points.shape[1], tile), self._n_threads))
+        return posterior.scale * np.maximum(np.concatenate(pieces), 0.0)
+
+    def mean(self, block: Block) -> Floats:
+        surface = self._surface_mean(np.array(block.numbers(self._plan.smooths[0])))
+        return surface + Design.of(block, self._plan).times(self._estimate, self._keys)
+
+    def variances(self, block: Block) -> tuple[Floats, Floats]:
+        lines = Design.of(block, self._plan).expanded(self._keys)
+        lines[1:] -= self.posterior.centre[:, None]
+        variance = self._variance(np.array(block.numbers(self._plan.smooths[0])), lines)
+        return variance, np.full(block.n_rows, self.posterior.scale)
+
+    def smooth_effect(
+        self, smooth: int, z: list[Floats], derivative: int | None
+    ) -> tuple[Floats, Floats]:
+        with_level = derivative is None and not self._plan.terms.intercept
+        return self.surface(np.array(z), with_level, derivative)
+
+    def surface(
+        self, points: Floats, with_level: bool, axis: int | None = None
+    ) -> tuple[Floats, Floats]:
+        """f, or else f less its mean over the rows, with its standard error."""
+        lines = np.outer(self._uncentre[0] * with_level, np.ones(points.shape[1]))
+        estimate = self._surface_mean(points, axis) + self._estimate[0] * with_level
+        return estimate, np.sqrt(self._variance(points, lines, axis))
+
+    def noise_interval(self, level: float) -> pd.Series:
+        """The mean, standard deviation and central interval of an inverse gamma."""
+        shape, rate = self.posterior.shape, self.posterior.rate
+        critical_value(level, 1.0)
+        mean = rate / (shape - 1)
+        ends = rate / gammainccinv(shape, [(1 - level) / 2, (1 + level) / 2])
+        sd = mean / np.sqrt(shape - 2) if shape > 2 else np.inf
+        return pd.Series([mean, sd, *ends], ["estimate", "se", "lower", "upper"], name="sigma2")
+
+    def named(self, sampled: Sampled, n_chains: int) -> Draws:
+        """Draws under the names of `coef_table`, with "sigma2" and "f"."""
+        coefficients = sampled.coefficients @ self._uncentre.T
+        names = dict(zip(self.coefficients.keys, self.coefficients.names, strict=True))
+        pairs = zip(self._keys, coefficients.T, strict=True)
+        draws = {names[key]: own for key, own in pairs if key in names}
+        for name, own in (("sigma2", sampled.noise), ("f", sampled.surface + coefficients[:, :1])):
+            while name in names.values():
+                name += "_"
+            draws[name] = own
+        return Draws({key: own.reshape(n_chains, -1, *own.shape[1:]) for key, own in draws.items()})
+
+    def smooth_table(self) -> pd.DataFrame:
+        """The test is of the evidence for the surface against that for a constant."""
+        posterior = self.posterior
+        scales, df = posterior.surface.correlation.length_scale.tolist(), posterior.test_df
+        statistic = max(posterior.evidence_ratio, 0.0) / df if df else np.nan
+        row = {
+            "edf": posterior.edf - self._plan.terms.intercept,
+            "length_scale": scales[0] if len(scales) == 1 else tuple(scales),
+            "signal_ratio": posterior.ratio,
+            "statistic": statistic,
+            "p_value": fdtrc(df, 2 * posterior.shape, statistic),
+        }
+        return pd.DataFrame([row], index=[self._label])
+
+    def statistics(self) -> dict[str, float]:
+        return {
+            "R-squared": 1 - self.posterior.unexplained,
+            "Residual sd": (self.posterior.scale / self.mean_weight) ** 0.5,
+            "Log evidence": self.posterior.log_evidence,
+        }
+
+    def stray_warning(self) -> str | None:
+        labels = self._plan.labels(self._plan.smooths[0])
+        if not (strayed := [labels[axis] for axis in self._solution.strayed]):
+            return None
+        return (
+            f"The rows spread far beyond those that chose the knots in {', '.join(strayed)}, so "
+            f"{self._label} may fit them badly. Shuffle the rows, give fit() the table or a list "
+            "of its blocks, or pass knots=."
+        )
+
+    def notes(self) -> list[str]:
+        solution, posterior, slots = self._solution, self.posterior, self._plan.smooths[0]
+        notes = ["Intervals are credible intervals, given the kernel and its hyperparameters."]
+        if 0 < solution.n_tuning_rows < self.tally.n_obs:
+            notes.append(f"The length scales were chosen on {solution.n_tuning_rows:,} rows.")
+        knots, exact = posterior.surface.knots, isinstance(posterior.surface, ProcessSurface)
+        for label, own, span in zip(
+            self._plan.labels(slots),
+            knots,
+            np.ptp(self.tally.ranges, axis=0)[list(slots)],
+            strict=True,
+        ):
+            if not span:
+                notes.append(f"{label} is constant, so the surface is flat in it.")
+            elif len(np.unique(own)) == 2:
+                notes.append(f"{label} has 2 distinct values, so the surface is a line in it.")
+        if not exact and solution.left_out < 1e-3 and knots.shape[1] < 10 * len(slots):
+            notes.append(f"{self._label} has {knots.shape[1]} knot(s), one at each distinct point.")
+        if solution.left_out > 2:
+            notes.append(
+                f"The knots are too few for all that these rows can show of {self._label}, and "
+                "its bands allow for that. Raise max_knots or n_knots for a closer fit."
+            )
+        if posterior.ratio * self.mean_weight > 0.99 * MOST_RATIO or posterior.unexplained < 1e-12:
+            notes.append("The rows are all but free of noise, so its variance is an upper limit.")
+        return notes + [own for own in [self.stray_warning()] if own]

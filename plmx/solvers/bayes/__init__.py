@@ -1,0 +1,1 @@
+"""The posteriors of the Bayesian partially linear model, and their hyperparameters."""

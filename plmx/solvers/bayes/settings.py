@@ -1,0 +1,54 @@
+"""What the user chose or fixed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.solvers.bayes.ascent import Search
+from plmx.solvers.bayes.prior import Prior
+from plmx.solvers.bayes.ridge import LEAST_RATIO, MOST_RATIO
+
+# The limits of a length scale, as shares of its axis's range.
+_SHORTEST, _LONGEST = 1e-6, 1e3
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """`smoothness` lists the values of nu to try. What is None is chosen by the evidence.
+
+    `published_knots` asks for the published rule in place of farthest points.
+    """
+
+    smoothness: tuple[float, ...]
+    length_scale: Floats | None
+    ratio: float | None
+    knots: Floats | None
+    n_knots: int | None
+    published_knots: bool
+    max_knots: int
+    prior: Prior
+    max_iter: int
+    seed: int
+
+    @property
+    def fixes_basis(self) -> bool:
+        return len(self.smoothness) == 1 and not (self.length_scale is None or self.knots is None)
+
+    @property
+    def grows_knots(self) -> bool:
+        return self.knots is None and self.n_knots is None and not self.published_knots
+
+    def log_ratios(self, mean_weight: float) -> tuple[float, float]:
+        if self.ratio is not None:
+            return float(np.log(self.ratio)), float(np.log(self.ratio))
+        return float(np.log(LEAST_RATIO / mean_weight)), float(np.log(MOST_RATIO / mean_weight))
+
+    def search(self, points: Floats, mean_weight: float) -> Search:
+        """A constant axis says nothing of its length scale, which is held at 1."""
+        span = np.ptp(points, axis=1)
+        bounds = np.where(span > 0, np.outer([_SHORTEST, _LONGEST], span), 1.0)
+        if self.length_scale is not None:
+            bounds[:] = self.length_scale
+        lower, upper = np.column_stack([np.log(bounds), self.log_ratios(mean_weight)])
+        return Search(lower, upper, self.max_iter)

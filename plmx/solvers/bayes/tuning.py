@@ -1,0 +1,201 @@
+"""Chooses the reconstruction's kernel, length scales and knots on a sample of the rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from plmx.arrays import Floats, Positions
+from plmx.design.correlation import GAUSSIAN, Correlation
+from plmx.design.interpolator import Interpolator
+from plmx.solvers.bayes.ascent import Peak, ascend
+from plmx.solvers.bayes.knot_evidence import KnotEvidence
+from plmx.solvers.bayes.rows import Rows
+from plmx.solvers.bayes.settings import Settings
+from plmx.summaries.thinned import Thinned
+
+FIRST_ROWS, MOST_ROWS = 2048, 32_768
+KNOTS_AN_AXIS = 10
+# The most products in one evaluation of the evidence, for the sample to grow and for the knots to.
+_MOST_SAMPLE_WORK, _MOST_KNOT_WORK = 1.5e9, 3e9
+# Knots double until the log evidence gains less than this.
+_LEAST_GAIN = 2.0
+# Up to this many knots, a doubling is cheap enough to try even if they seem to be enough.
+_FEW_KNOTS = 160
+# The share of the posterior's variance that enough knots may leave out, and the rows to judge by.
+_ENOUGH, _PROBES = 0.15, 512
+# How far behind a kernel may be, in log evidence, and still be given more knots.
+_CLOSE = 10.0
+# The gain in log evidence that is not worth another step: on the way, and at the end.
+_ROUGH, FINE = 0.5, 0.1
+# About how much longer than the Gaussian's a Matern kernel's length scale is, for one surface.
+_STRETCH = {GAUSSIAN: 1.0, 2.5: 2.0, 1.5: 4.0}
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A kernel at its best length scales and ratio for a sample of `n_rows`."""
+
+    correlation: Correlation
+    peak: Peak
+    n_rows: int
+
+    @property
+    def ratio(self) -> float:
+        return float(np.exp(self.peak.position[-1]))
+
+
+def has_enough_knots(basis: Interpolator, points: Floats, signal: float) -> bool:
+    """Whether what the knots leave out of f is small beside what the rows leave uncertain.
+
+    `signal` is the ratio times the total weight of the rows. Summed over them, the first is
+    `signal` times the mean leftover, and the second is the edf, which is of the order of the
+    number of knots. So this can be said of rows that have not been read.
+    """
+    probes = points[:, :: -(-points.shape[1] // _PROBES)]
+    leftover = basis.leftover(probes, basis.features(probes)).mean()
+    return bool(signal * leftover <= _ENOUGH * len(basis.order))
+
+
+def converted(position: Floats, source: float, target: float) -> Floats:
+    """A start for the kernel with nu = target, from the peak of that with nu = source."""
+    return np.r_[position[:-1] + np.log(_STRETCH[target] / _STRETCH[source]), position[-1]]
+
+
+class Tuner:
+    """Searches on one sample."""
+
+    def __init__(self, rows: Rows, settings: Settings, n_threads: int) -> None:
+        self.rows, self._settings, self._n_threads = rows, settings, n_threads
+        self._search = settings.search(rows.points, rows.mass / rows.n_rows)
+        self._most_knots = min(settings.max_knots, int((_MOST_KNOT_WORK / rows.n_rows) ** 0.5))
+        self._varies = np.ptp(rows.points, axis=1) > 0
+        self._n_axes = max(int(self._varies.sum()), 1)
+        self._spread = np.where(self._varies, rows.points.std(axis=1), 1.0)
+
+    def first(self, nu: float, knots: Floats | None) -> Candidate:
+        points, settings = self.rows.points, self._settings
+        scale = self._spread if settings.length_scale is None else settings.length_scale
+        if knots is None:
+            offsets = (points - points.mean(axis=1, keepdims=True)) / scale[:, None]
+            centre = Correlation(nu, scale, points[:, [np.argmin((offsets**2).sum(axis=0))]])
+            count = settings.n_knots or min(KNOTS_AN_AXIS * self._n_axes, self._most_knots)
+            knots = centre.extended(points, count).knots
+        correlation = Correlation(nu, scale, knots)
+        finest, *along_axes = self._fine_starts(correlation)
+        starts = [finest + np.log(own) for own in (1, 2, 4)] + along_axes
+        return self.tuned(correlation, starts, new_ratio=True)
+
+    def _fine_starts(self, correlation: Correlation) -> list[Floats]:
+        """The shortest length scales that the knots resolve: along all axes, and along each."""
+        count, axes = correlation.n_knots, np.eye(len(self._spread))[self._varies]
+        shares = [count ** (-1 / self._n_axes)]
+        shares += list(np.where(axes, 1.5 / count, 5.0)) * (self._n_axes > 1)
+        width = 3 * self._spread * _STRETCH[correlation.nu]
+        return [np.r_[np.log(width * own), 0.0] for own in shares]
+
+    def tuned(
+        self,
+        correlation: Correlation,
+        starts: list[Floats],
+        new_ratio: bool = False,
+        tolerance: float = _ROUGH,
+        rival: float = -np.inf,
+    ) -> Candidate:
+        """Ascend from the best start. `new_ratio` says that their ratios are only guesses."""
+        search, prior, scale = self._search, self._settings.prior, self._settings.length_scale
+        evaluate = partial(KnotEvidence, self.rows, correlation, prior, self._n_threads)
+        bounds = (search.lower[-1], search.upper[-1]) if new_ratio else None
+        found = (
+            evaluate(own, bounds) for own in np.unique(search.clipped(np.array(starts)), axis=0)
+        )
+        peak = ascend(evaluate, found, search, tolerance, rival)
+        scale = np.exp(peak.position[:-1]) if scale is None else scale
+        return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
+
+    @cached_property
+    def _neighbours(self) -> tuple[Positions, Positions]:
+        """Some pairs of rows that are nearest to each other without being at one point."""
+        step = -(-self.rows.n_rows // FIRST_ROWS)
+        scaled = self.rows.points[:, ::step].T / self._spread
+        gaps, nearest = KDTree(scaled, balanced_tree=False).query(scaled, [2])
+        rows = np.flatnonzero((gaps[:, 0] > 0) & (gaps[:, 0] < np.inf))
+        return step * rows, step * nearest[rows, 0]
+
+    def _misses_detail(self, candidate: Candidate) -> bool:
+        """Whether neighbours' residuals agree, which shows detail that was taken for noise."""
+        first, second = (candidate.peak.residuals[own] for own in self._neighbours)
+        products = first * second
+        # A pair is often listed from both ends.
+        return bool(products.sum() > 3 * np.sqrt(2 * products @ products))
+
+    def _is_exact(self, candidate: Candidate) -> bool:
+        """Whether the fit is as close as rounding allows."""
+        peak, (lower, upper) = candidate.peak, (self._search.lower[-1], self._search.upper[-1])
+        at_limit = lower < upper <= peak.position[-1]
+        return bool(at_limit or peak.residuals @ peak.residuals <= self.rows.least_squares)
+
+    def grown(self, best: Candidate, rival: float = -np.inf) -> Candidate:
+        """Double the knots while that pays, and while it could lead past the value `rival`.
+
+        Fine detail gains nothing until there are knots enough to show it. So as long as the
+        residuals hold some, the search goes on past doublings that do not pay.
+        """
+        points, correlation = self.rows.points, best.correlation
+        while self._settings.grows_knots and not self._is_exact(best):
+            count, signal = correlation.n_knots, best.ratio * self.rows.mass
+            enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
+            few, missing = count <= _FEW_KNOTS, self._misses_detail(best)
+            if enough and not (few or missing):
+                break
+            # Length scales that need no more knots say nothing of where the detail lies.
+            blind = enough and missing
+            if blind:
+                correlation = replace(correlation, length_scale=self._spread)
+            correlation = correlation.extended(points, min(2 * count, self._most_knots))
+            if correlation.n_knots == count:
+                break
+            fine = self._fine_starts(correlation)[: None if blind else int(few or missing)]
+            needed = max(best.peak.value + _LEAST_GAIN, rival)
+            trial = self.tuned(correlation, [best.peak.position, *fine], bool(fine), rival=needed)
+            gain = trial.peak.value - best.peak.value
+            if gain >= _LEAST_GAIN or (few and not enough):
+                best, correlation = trial, trial.correlation
+            elif not missing:
+                break
+            beaten = best.peak.value + max(gain, _LEAST_GAIN) < rival
+            if beaten or 1.25 * correlation.n_knots > self._most_knots:
+                break
+        return best
+
+    def rival(self, best: Candidate, nu: float) -> Candidate:
+        """Another kernel, which starts from the knots of the best so far."""
+        start = converted(best.peak.position, best.correlation.nu, nu)
+        value = best.peak.value
+        own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
+        return self.grown(own, value) if own.peak.value > value - _CLOSE else own
+
+
+def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int) -> Candidate:
+    """The best kernel, on as many rows as its knots make affordable."""
+
+    def tuner_for(part: Thinned) -> Tuner:
+        return Tuner(Rows.of(part.block, sample.plan, True), settings, n_threads)
+
+    part = sample.limited(FIRST_ROWS)
+    tuner = tuner_for(part)
+    best = tuner.grown(tuner.first(settings.smoothness[0], knots))
+    while part.step > sample.step:
+        width = best.correlation.n_knots + len(tuner.rows.keys)
+        larger = sample.limited(4 * part.most_rows)
+        if larger.block.n_rows * width**2 > _MOST_SAMPLE_WORK:
+            break
+        part, tuner = larger, tuner_for(larger)
+        best = tuner.grown(tuner.tuned(best.correlation, [best.peak.position], new_ratio=True))
+    for nu in settings.smoothness[1:]:
+        other = tuner.rival(best, nu)
+        if other.peak.value <= best.peak.value:
+            break
+        best = other
+    return tuner.tuned(best.correlation, [best.peak.position], tolerance=FINE)

@@ -1,0 +1,74 @@
+"""The cross-product of the linear columns, a surface's trend and its features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.interpolator import Interpolator
+from plmx.design.matrix import Design, Key, axis_keys
+from plmx.design.plan import Plan
+from plmx.summaries.gram import Gram
+
+# Rows whose features are held at once.
+TILE_ROWS = 512
+# Rows of a block for which the variance that the knots leave out is computed.
+_PROBES = 256
+
+
+@dataclass(frozen=True, slots=True)
+class SurfaceGram:
+    """`leftover` is the weighted sum of `Interpolator.leftover`, estimated from a few rows."""
+
+    gram: Gram
+    leftover: float
+
+    def merge(self, other: "SurfaceGram") -> "SurfaceGram":
+        return SurfaceGram(self.gram.merge(other.gram), self.leftover + other.leftover)
+
+
+def surface_keys(basis: Interpolator) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+    """The keys of the trend's axes, and those of the features."""
+    n_axes = len(basis.correlation.knots)
+    keys = axis_keys(n_axes + basis.n_features)
+    return keys[:n_axes], keys[n_axes:]
+
+
+def surface_gram(plan: Plan, basis: Interpolator, block: Block) -> SurfaceGram:
+    points = np.array(block.numbers(plan.smooths[0]))
+    design = Design.of(block, plan).with_axes(basis.trend(points)[1:])
+    linear = Gram.of(design, block.weights)
+    size, n_dense = len(linear.keys), 1 + len(design.dense)
+    roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
+    dense = (np.array([np.ones(block.n_rows), *design.dense]).T - linear.shift[:n_dense]).T * roots
+
+    own, cross = np.zeros((basis.n_features,) * 2), np.zeros((size, basis.n_features))
+    tile = TILE_ROWS * max(1, 256 // len(basis.order))
+    for start in range(0, block.n_rows, tile):
+        rows = slice(start, start + tile)
+        features = basis.features(points[:, rows], roots[rows])
+        own += features @ features.T
+        cross[:n_dense] += dense[:, rows] @ features.T
+        if len(design.index):
+            cross += _coded(design, rows, roots) @ features.T
+
+    probes = slice(None, None, -(-block.n_rows // _PROBES))
+    leftover = basis.leftover(points[:, probes], basis.features(points[:, probes]))
+    gram = Gram(
+        linear.keys + surface_keys(basis)[1],
+        np.r_[linear.shift, np.zeros(basis.n_features)],
+        np.block([[linear.matrix, cross], [cross.T, own]]),
+        block.n_rows,
+    )
+    return SurfaceGram(gram, linear.mass * float(np.average(leftover, weights=roots[probes] ** 2)))
+
+
+def _coded(design: Design, rows: slice, roots: Floats) -> csr_array:
+    """The factors' columns for some rows, times the roots of their weights, one line a column."""
+    index = design.index[:, rows]
+    values = roots[rows] * (np.ones(index.shape) if design.value is None else design.value[:, rows])
+    positions = np.broadcast_to(np.arange(index.shape[1]), index.shape)
+    shape = (len(design.keys), index.shape[1])
+    return csr_array((values.ravel(), (index.ravel(), positions.ravel())), shape)

@@ -1,0 +1,189 @@
+"""Accuracy, and taking rows in any way."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from plmx import BayesianPLM, PlmxError
+from plmx.datasets import surface_case
+from plmx.errors import ConvergenceWarning
+
+CASE = surface_case("smooth")
+AT = CASE.points(1000, 99)
+
+
+def errors(model, case):
+    """The root mean squared error of f, and the share of it that the bands cover."""
+    found, f = model.predict_interval(AT), case.f(AT)
+    return np.sqrt(np.mean((found.estimate - f) ** 2)), f.clip(found.lower, found.upper) == f
+
+
+def scores(shape, n_rows, n_samples, **arguments):
+    case, model = surface_case(shape), BayesianPLM(CASE.formula, **arguments)
+    found = [errors(model.fit(case.sample(n_rows, seed)), case) for seed in range(n_samples)]
+    return np.mean([own[0] for own in found]), np.mean([own[1] for own in found])
+
+
+def assert_same(model, other, tolerance=1e-7):
+    assert model.n_obs_ == other.n_obs_
+    assert_allclose(model.coef_table().iloc[:, :2], other.coef_table().iloc[:, :2], rtol=tolerance)
+    assert_allclose(model.knot_table(), other.knot_table(), rtol=tolerance, atol=tolerance)
+
+
+@pytest.fixture(scope="module")
+def large():
+    frame = CASE.sample(80_000, 0)
+    frame["g"] = np.repeat(list("cab"), [50_000, 29_990, 10])
+    return frame.assign(y=frame.y + (frame.g == "c"), w=np.resize([1.0, 4.0, 0.0], len(frame)))
+
+
+@pytest.mark.parametrize("shape", ["smooth", "wiggly"])
+def test_the_default_is_as_close_as_the_exact_process_and_covers(shape):
+    error, coverage = scores(shape, 500, 8)
+    assert error < 1.1 * scores(shape, 500, 8, method="gp", kernel="gaussian")[0]
+    assert 0.90 <= coverage <= 0.98
+
+
+def test_a_kink_is_covered_by_choosing_a_matern_kernel():
+    assert scores("kinked", 500, 6)[1] >= 0.88 > scores("kinked", 500, 6, kernel="gaussian")[1]
+
+
+def test_slopes_and_noise_are_covered_when_x_depends_on_u():
+    case, slopes, noise = surface_case("smooth", confounded=True), [], []
+    for seed in range(150):
+        model = BayesianPLM(case.formula, kernel="gaussian").fit(case.sample(300, seed))
+        table, interval = model.coef_table().iloc[1:], model.noise_interval()
+        slopes.append((table.lower < case.beta) & (case.beta < table.upper))
+        noise.append(interval.lower < 0.01 < interval.upper)
+    assert 0.92 <= np.mean(slopes) <= 0.98
+    assert np.mean(noise) >= 0.9
+
+
+def test_a_surface_of_pure_noise_is_rejected_about_one_time_in_twenty():
+    rng, model = np.random.default_rng(0), BayesianPLM(smooth=[1, 2])
+    fits = (model.fit(rng.uniform(size=(200, 3)), rng.normal(size=200)) for _ in range(200))
+    assert 0.02 <= np.mean([own.smooth_table().p_value.item() < 0.05 for own in fits]) <= 0.09
+
+
+@pytest.mark.parametrize(
+    ("n_axes", "f"),
+    [
+        (1, lambda u: 3 * np.sin(6 * u[:, 0]) + 0.3 * np.sin(190 * u[:, 0])),
+        (3, lambda u: np.sin(60 * u[:, 1])),
+        (8, lambda u: np.sin(3 * u[:, 0] * u[:, 5])),
+    ],
+    ids=["a ripple on a wave", "a fast wave in one axis", "idle axes"],
+)
+def test_detail_is_found_that_the_first_knots_cannot_show(n_axes, f):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(size=(1500, n_axes))
+    model = BayesianPLM(smooth=range(n_axes)).fit(u, f(u) + 0.1 * rng.normal(size=1500))
+    assert np.std(model.predict(u) - f(u)) < 0.035
+
+
+def test_many_rows_get_as_many_knots_as_they_can_use(large):
+    small, whole = (
+        BayesianPLM("y ~ x1 + x2 + g + s(u1, u2, u3)").fit(own) for own in (large[::40], large)
+    )
+    f, at = CASE.f(AT), AT.assign(g="a")
+    assert whole.n_knots_ > small.n_knots_
+    lavish = BayesianPLM(whole.formula, kernel="gaussian", n_knots=200).fit(large)
+    assert np.std(whole.predict(at) - f) < 1.05 * np.std(lavish.predict(at) - f)
+    assert "length scales were chosen on" in str(whole.summary())
+    few = BayesianPLM(whole.formula, max_knots=20).fit(large)
+    assert "knots are too few" in str(few.summary())
+
+
+@pytest.mark.parametrize("method", ["reconstruction", "gp"])
+def test_a_plane_is_found(method):
+    frame = CASE.sample(300, 0)
+    frame["y"] += frame.u1 - frame.u3 - CASE.f(frame)
+    model = BayesianPLM(CASE.formula, method=method).fit(frame)
+    assert np.std(model.predict(AT) - AT.u1 + AT.u3) < 0.025
+
+
+def test_memory_does_not_grow_with_the_rows():
+    def peak(n_blocks):
+        blocks = [CASE.sample(50_000, 0)] * n_blocks
+        tracemalloc.start()
+        BayesianPLM(CASE.formula, kernel="gaussian", n_knots=40, n_threads=1).fit(blocks)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(32) < 1.1 * peak(2)
+
+
+@pytest.mark.parametrize("method", ["reconstruction", "gp"])
+def test_held_rows_give_one_fit_however_they_come(method):
+    frame, make = CASE.sample(300, 0), lambda: BayesianPLM(CASE.formula, method=method)
+    streamed = make().fit(frame[:50]).partial_fit(frame[:0]).partial_fit(frame[50:51])
+    streamed.partial_fit(frame[:5] * np.nan).merge(make().fit(frame[51:]))
+    assert_same(streamed, make().fit(frame))
+    assert_same(pickle.loads(pickle.dumps(streamed)), streamed)
+    assert streamed.n_dropped_ == 5
+
+
+def test_with_the_basis_set_streams_and_merges_are_exact(large):
+    whole = BayesianPLM("y ~ x1 + x2*g + s(u1, u2, u3)", weights="w").fit(large)
+    streamed = whole.with_fixed_basis()
+    for start in range(0, len(large), 3000):
+        streamed.partial_fit(large[start : start + 3000])
+    first, second = (whole.with_fixed_basis().fit(own) for own in (large[60_000:], large[:60_000]))
+    for model in (streamed, first.merge(second)):
+        assert_same(model, whole)
+    assert len(pickle.dumps(second)) < 300_000
+    twice = whole.with_fixed_basis().fit([large, large[:500]])
+    assert_same(whole.merge(BayesianPLM(whole.formula, weights="w").fit(large[:500])), twice)
+
+
+def test_models_with_their_own_knots_do_not_merge(large):
+    first, second = (BayesianPLM(CASE.formula).fit(own) for own in (large[:40_000], large[40_000:]))
+    with pytest.raises(PlmxError, match="with_fixed_basis"):
+        first.merge(second)
+    assert first.n_obs_ == 40_000
+
+
+def test_a_stream_sets_its_knots_early_and_warns_if_it_then_strays():
+    def read_once(frame):
+        blocks = (frame[start : start + 5000] for start in range(0, len(frame), 5000))
+        return BayesianPLM(CASE.formula).fit(blocks)
+
+    frame = CASE.sample(100_000, 0)
+    assert errors(read_once(frame), CASE)[0] < 0.003
+    with pytest.warns(UserWarning, match="chose the knots in u2, so"):
+        assert "spread far beyond" in str(read_once(frame.sort_values("u2")).summary())
+    assert errors(BayesianPLM(CASE.formula).fit(frame.sort_values("u2")), CASE)[0] < 0.003
+
+
+def test_threads_change_nothing(large):
+    one, three = (BayesianPLM(CASE.formula, n_threads=own).fit(large[:40_000]) for own in (1, 3))
+    assert_array_equal(one.predict_interval(large), three.predict_interval(large))
+
+
+def test_fixed_hyperparameters_are_kept(large):
+    scale = {"u3": 0.7, "u1": 0.5, "u2": 0.6}
+    model = BayesianPLM(CASE.formula, length_scale=scale, signal_ratio=50, n_knots=45).fit(large)
+    assert_array_equal(model.length_scale_, [0.5, 0.6, 0.7])
+    assert (model.signal_ratio_, model.n_knots_) == (pytest.approx(50), 45)
+
+
+@pytest.mark.parametrize("method", ["reconstruction", "gp"])
+def test_an_iteration_limit_is_reported(method):
+    frame = surface_case("wiggly").sample(300, 0)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model = BayesianPLM(CASE.formula, method=method, max_iter=1).fit(frame)
+    assert not model.converged_
+    assert "did not converge" in str(model.summary())
+
+
+def test_the_process_refuses_too_many_rows_and_loses_nothing(large):
+    model = BayesianPLM(CASE.formula, method="gp").fit(large[:100])
+    for call in (model.fit, model.partial_fit):
+        with pytest.raises(PlmxError, match=r"at most 8,000 rows.*reconstruction"):
+            call(large)
+    assert model.n_obs_ == 100
