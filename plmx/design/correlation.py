@@ -44,10 +44,14 @@ class Correlation:
             and np.array_equal(self.knots, other.knots)
         )
 
+    @cached_property
+    def _origin(self) -> Floats:
+        return np.sort(self.knots)[:, [self.n_knots // 2]]
+
     def _scaled(self, points: Axes) -> Floats:
         # Subtracting first keeps the digits of a timestamp.
         scaled = np.array(points, dtype=np.float64, order="C")
-        scaled -= self.knots[:, :1]
+        scaled -= self._origin
         scaled /= self.length_scale[:, None]
         return scaled
 

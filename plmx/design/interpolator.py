@@ -20,7 +20,7 @@ from plmx.design.correlation import Correlation
 from plmx.design.triangular import inverse_factor, lower_times
 
 # Added to the correlations of the knots, for the directions that rounding has made singular.
-_JITTER = 1e-11
+JITTER = 1e-11
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Interpolator:
         lagrange = np.linalg.pinv(trend[:, order[:rank]])
         linear = lagrange @ trend[:, order[rank:]]
         matrix = ordered.at(ordered.knots)
-        matrix.flat[:: len(matrix) + 1] += _JITTER
+        matrix.flat[:: len(matrix) + 1] += JITTER
         half = matrix[rank:, :rank] - 0.5 * linear.T @ matrix[:rank, :rank]
         contrasts = matrix[rank:, rank:] - np.hstack([half, linear.T]) @ np.vstack([linear, half.T])
         inverse = inverse_factor(contrasts)

@@ -4,7 +4,7 @@ import numpy as np
 
 from plmx.arrays import Floats
 
-_SWAPS_A_KNOT = 40
+_SWAPS_A_KNOT, _MOST_WORK = 40, 10**9
 
 
 def published_knots(ranges: Floats, n_knots: int, seed: int) -> Floats:
@@ -22,7 +22,7 @@ def published_knots(ranges: Floats, n_knots: int, seed: int) -> Floats:
 
     sums = np.vstack([crowding([knot]) for knot in range(n_knots)])
     worst = divmod(int(sums.argmax()), n_knots)
-    for _ in range(min(_SWAPS_A_KNOT * n_knots, 4000) * (n_axes > 1)):
+    for _ in range(min(_SWAPS_A_KNOT * n_knots, _MOST_WORK // n_knots**2) * (n_axes > 1)):
         pair, axis = [worst[rng.integers(2)], int(rng.integers(n_knots))], rng.integers(n_axes)
         ranks[axis, pair] = ranks[axis, pair[::-1]]
         if (trial := crowding(pair)).max() <= sums[worst]:

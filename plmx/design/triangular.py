@@ -5,7 +5,7 @@ from scipy.linalg.lapack import dpotrf, dpstrf, dtrtri
 
 from plmx.arrays import Floats
 
-_BAND = 64
+_BAND = 48
 
 
 def steady_cholesky(matrix: Floats) -> Floats:

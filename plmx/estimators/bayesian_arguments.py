@@ -17,11 +17,13 @@ from plmx.inference.effects import term_block
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.settings import Settings
 
-MOST_KNOTS = 4_000
+MOST_KNOTS, MOST_AXES = 4_000, 50
 
 
 def read_settings(given: Mapping[str, Any], plan: Plan, seed: int) -> Settings:
     """`given` holds the estimator's arguments by name."""
+    if (n_axes := len(plan.smooths[0])) > MOST_AXES:
+        raise PlmxError(f"The smooth has {n_axes:,} variables, and the most is {MOST_AXES}.")
     knots, count, scale = given["knots"], given["n_knots"], given["length_scale"]
     for name, choice in (("knots", "published"), ("n_knots", "auto")):
         if isinstance(given[name], str):
@@ -42,7 +44,7 @@ def read_settings(given: Mapping[str, Any], plan: Plan, seed: int) -> Settings:
         points,
         n_knots,
         isinstance(knots, str),
-        _knot_count("max_knots", given["max_knots"]),
+        n_knots or _knot_count("max_knots", given["max_knots"]),
         prior,
         check_count("max_iter", given["max_iter"], 1),
         seed,

@@ -162,19 +162,14 @@ class BayesianFit(Fit):
         notes = ["Intervals are credible intervals, given the kernel and its hyperparameters."]
         if 0 < solution.n_tuning_rows < self.tally.n_obs:
             notes.append(f"The length scales were chosen on {solution.n_tuning_rows:,} rows.")
-        knots, exact = posterior.surface.knots, isinstance(posterior.surface, ProcessSurface)
-        for label, own, span in zip(
-            self._plan.labels(slots),
-            knots,
-            np.ptp(self.tally.ranges, axis=0)[list(slots)],
-            strict=True,
-        ):
+        spans = np.ptp(self.tally.ranges, axis=0)[list(slots)]
+        for label, span in zip(self._plan.labels(slots), spans, strict=True):
             if not span:
-                notes.append(f"{label} is constant, so the surface is flat in it.")
-            elif len(np.unique(own)) == 2:
-                notes.append(f"{label} has 2 distinct values, so the surface is a line in it.")
-        if not exact and solution.left_out < 1e-3 and knots.shape[1] < 10 * len(slots):
-            notes.append(f"{self._label} has {knots.shape[1]} knot(s), one at each distinct point.")
+                notes.append(f"{label} is constant, so the rows say nothing of f along it.")
+        if solution.saturated:
+            count = posterior.surface.correlation.n_knots
+            shape = ", so it is linear" * (count <= 1 + int(np.count_nonzero(spans)))
+            notes.append(f"{self._label} has {count} knot(s), one at each distinct point{shape}.")
         if solution.left_out > 2:
             notes.append(
                 f"The knots are too few for all that these rows can show of {self._label}, and "

@@ -87,6 +87,12 @@ def test_degenerate_rows_give_a_finite_fit(fit, frame):
     assert np.std(model.residuals(frame)) < 0.4
 
 
+def test_one_wild_value_does_not_hide_the_surface(fit):
+    frame = surface_case("wiggly").sample(400, 0)
+    wild = fit(frame.assign(u1=frame.u1.mask(frame.index == 7, 1e9)))
+    assert wild.noise_interval().estimate < 1.2 * fit(frame).noise_interval().estimate
+
+
 def test_noise_free_rows_are_all_but_interpolated(fit):
     model = fit(ROWS.assign(y=ROWS.x1 + CASE.f(ROWS)))
     at = CASE.points(100, 1)
@@ -115,6 +121,11 @@ def test_the_callers_rows_are_not_kept(fit):
     model = fit(columns)
     columns["u1"][:] = 0
     assert_allclose(model.partial_fit(ROWS[150:]).coef_, fit(ROWS).coef_)
+
+
+def test_too_many_axes_are_refused():
+    with pytest.raises(PlmxError, match="51 variables"):
+        BayesianPLM(smooth=range(51)).fit(np.eye(51), np.ones(51))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Maximises the log evidence over the logs of the length scales and of the signal ratio."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -40,14 +40,21 @@ class Search:
 
 @dataclass(frozen=True, slots=True)
 class Peak:
+    """Where a search ended. `prospect` is what it expected to gain from another step."""
+
     position: Floats
     value: float
     residuals: Floats
-    converged: bool
+    prospect: float
 
     @classmethod
-    def at(cls, evidence: Evidence, converged: bool) -> "Peak":
-        return cls(evidence.position, evidence.value, evidence.residuals, converged)
+    def at(cls, evidence: Evidence, prospect: float) -> "Peak":
+        return cls(evidence.position, evidence.value, evidence.residuals, prospect)
+
+    @property
+    def converged(self) -> bool:
+        """False if the search ran out of steps."""
+        return self.prospect < np.inf
 
 
 def ascend(
@@ -65,11 +72,11 @@ def ascend(
     """
     here = max(starts, key=lambda own: own.value)
     if (search.lower == search.upper).all():
-        return Peak.at(here, True)
+        return Peak.at(here, 0.0)
     stride = np.r_[np.ones(len(here.position) - 1), _RATIO_STRIDE]
     radius, last = _FIRST_RADIUS, None
     for _ in range(search.max_iter):
-        peak, position, value = Peak.at(here, True), here.position, here.value
+        peak, position, value = Peak.at(here, 0.0), here.position, here.value
         gradient, curvature = here.slopes()
         if last is not None:
             curvature = _secant(curvature, position - last[0], last[1] - gradient)
@@ -79,13 +86,17 @@ def ascend(
             step = _step(slope, bend, radius)
             promised = slope @ step - 0.5 * step @ bend @ step
             length = float(np.linalg.norm(step))
-            hopeless = length < 0.9 * radius and value + 4 * promised + 2 < rival
+            whole = length < 0.8 * radius
+            hopeless = (whole or radius >= _FIRST_RADIUS) and value + 4 * promised + 2 < rival
             if promised < tolerance or radius < _LEAST_RADIUS or hopeless:
-                return peak
+                return replace(peak, prospect=float(promised))
             # Only one set of matrices is alive at a time.
             del here
             here = evaluate(search.clipped(position + step * stride))
             gained = here.value - value
+            # A whole step that gains what it promised leaves little, which saves a gradient.
+            if whole and promised < 10 * tolerance and abs(gained - promised) < 0.2 * promised:
+                return Peak.at(here, float(promised) / 10)
             if gained > 0.7 * promised:
                 radius = min(max(radius, 2 * length), _MOST_RADIUS)
             elif not gained > 0.2 * promised:
@@ -93,7 +104,7 @@ def ascend(
             if gained > 0:
                 break
         last = (position, gradient)
-    return Peak.at(here, False)
+    return Peak.at(here, np.inf)
 
 
 def _secant(curvature: Floats, step: Floats, change: Floats) -> Floats:

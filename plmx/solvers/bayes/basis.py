@@ -8,23 +8,32 @@ from scipy.optimize import minimize
 from plmx.arrays import Floats
 from plmx.design.correlation import Correlation
 from plmx.design.interpolator import Interpolator
+from plmx.design.matrix import rekeyed
 from plmx.design.published_knots import published_knots
 from plmx.errors import PlmxError
 from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import FIRST_ROWS, KNOTS_AN_AXIS, Candidate, has_enough_knots, tune
-from plmx.summaries.surface_gram import surface_gram
+from plmx.solvers.bayes.tuning import FIRST_ROWS, KNOTS_AN_AXIS, has_enough_knots, tune
+from plmx.summaries.gram import Gram
+from plmx.summaries.surface_gram import surface_gram, surface_keys
 from plmx.summaries.thinned import Thinned
+
+_FEW_POINTS = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Basis:
-    """`moments` has the mean and variance of each axis in the rows that chose the knots."""
+    """`moments` has each axis's mean and variance in the `n_seen` rows that chose the knots.
+
+    `saturated` says that those rows have few distinct points, and that each is a knot.
+    """
 
     interpolator: Interpolator
     converged: bool = True
     n_tuning_rows: int = 0
+    n_seen: int = 0
     moments: Floats | None = None
+    saturated: bool = False
 
     @classmethod
     def given(cls, settings: Settings) -> "Basis":
@@ -42,32 +51,50 @@ class Basis:
             count = settings.n_knots or max(KNOTS_AN_AXIS * len(axes), int(np.log(n_rows)))
             knots = published_knots(block.tally.ranges[:, axes], count, settings.seed)
         best = tune(sample, settings, knots, n_threads)
-        if settings.prior.covariance is not None:
-            correlation, converged = _under_given_prior(best.correlation, sample, settings)
-            interpolator = Interpolator.of(correlation)
-        else:
+        correlation, converged = best.correlation, best.peak.converged
+        if settings.grows_knots and settings.n_knots is not None:
+            correlation = correlation.extended(points, settings.n_knots)
+        elif settings.grows_knots:
             mass = n_rows * (1.0 if block.weights is None else float(block.weights.mean()))
-            most = settings.max_knots if settings.grows_knots else 0
-            interpolator, converged = (
-                _with_enough_knots(best, points, mass, most),
-                best.peak.converged,
-            )
+            correlation = _with_enough_knots(correlation, points, best.ratio * mass, settings)
+        if settings.prior.covariance is not None:
+            correlation, converged = _under_given_prior(correlation, sample, settings)
+        basis = cls(Interpolator.of(correlation), converged, best.n_rows)
+        if settings.knots is not None:
+            return basis
         mean = np.average(points, axis=1, weights=block.weights)
         variance = np.average((points - mean[:, None]) ** 2, axis=1, weights=block.weights)
-        moments = np.array([mean, variance]) if settings.knots is None else None
-        return cls(interpolator, converged, best.n_rows, moments)
+        count = correlation.n_knots
+        return replace(
+            basis,
+            n_seen=block.tally.n_obs,
+            moments=np.array([mean, variance]),
+            saturated=count < _FEW_POINTS
+            and correlation.extended(points, count + 1).n_knots == count,
+        )
+
+    def strayed(self, gram: Gram) -> tuple[int, ...]:
+        """The axes along which later rows spread far beyond those that chose the knots."""
+        if self.moments is None or gram.n_rows <= self.n_seen:
+            return ()
+        (mean, variance), axes = self.moments, surface_keys(self.interpolator)[0]
+        centre, edge = self.interpolator.trend(np.c_[mean, mean + np.sqrt(variance)])[1:].T
+        squares = rekeyed(gram.centred().diagonal(), gram.keys, axes) / gram.mass
+        squares += (rekeyed(gram.means(), gram.keys, axes) - centre) ** 2
+        return tuple(np.flatnonzero(squares > 2 * (edge - centre) ** 2 + 1e-12).tolist())
 
 
-def _with_enough_knots(best: Candidate, points: Floats, mass: float, most: int) -> Interpolator:
-    """Add knots, a quarter more at a time, until they do for rows of total weight `mass`."""
-    correlation = best.correlation
-    while True:
-        basis, count = Interpolator.of(correlation), correlation.n_knots
-        if count >= most or has_enough_knots(basis, points, best.ratio * mass):
-            return basis
-        correlation = correlation.extended(points, min(-(-5 * count // 4), most))
+def _with_enough_knots(
+    correlation: Correlation, points: Floats, signal: float, settings: Settings
+) -> Correlation:
+    """Add knots, an eighth more at a time, until they do for all the rows."""
+    while (count := correlation.n_knots) < settings.max_knots:
+        if has_enough_knots(Interpolator.of(correlation), points, signal):
+            break
+        correlation = correlation.extended(points, min(-(-9 * count // 8), settings.max_knots))
         if correlation.n_knots == count:
-            return basis
+            break
+    return correlation
 
 
 def _under_given_prior(

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from plmx.design.blocks import Block
-from plmx.design.matrix import rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
@@ -17,7 +16,7 @@ from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.posterior import Solution
 from plmx.solvers.bayes.settings import Settings
 from plmx.solvers.bayes.tuning import MOST_ROWS
-from plmx.summaries.surface_gram import SurfaceGram, surface_gram, surface_keys
+from plmx.summaries.surface_gram import SurfaceGram, surface_gram
 from plmx.summaries.thinned import Thinned
 
 # The rows in one task of the pass.
@@ -96,17 +95,15 @@ class Reconstruction:
         assert state.sums is not None
         basis, gram = state.basis, state.sums.gram
         posterior = knot_posterior(gram, basis.interpolator, self.settings, self.plan, tally)
-        strayed: tuple[int, ...] = ()
-        if basis.moments is not None:
-            (mean, variance), axes = basis.moments, surface_keys(basis.interpolator)[0]
-            trend = basis.interpolator.trend(np.c_[mean, mean + np.sqrt(variance)])[1:]
-            squares = rekeyed(gram.centred().diagonal(), gram.keys, axes) / gram.mass
-            squares += (rekeyed(gram.means(), gram.keys, axes) - trend[:, 0]) ** 2
-            strayed = tuple(
-                np.flatnonzero(squares > 2 * np.ptp(trend, axis=1) ** 2 + 1e-12).tolist()
-            )
-        left_out = np.nan_to_num(posterior.ratio) * state.sums.leftover / posterior.edf
-        return Solution(posterior, basis.converged, basis.n_tuning_rows, float(left_out), strayed)
+        left_out = float(np.nan_to_num(posterior.ratio)) * state.sums.leftover / posterior.edf
+        return Solution(
+            posterior,
+            basis.converged,
+            basis.n_tuning_rows,
+            left_out,
+            basis.strayed(gram),
+            basis.saturated,
+        )
 
 
 def _thinned(plan: Plan, seed: int, block: Block) -> Thinned:

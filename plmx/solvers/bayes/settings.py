@@ -9,15 +9,24 @@ from plmx.solvers.bayes.ascent import Search
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.ridge import LEAST_RATIO, MOST_RATIO
 
-# The limits of a length scale, as shares of its axis's range.
-_SHORTEST, _LONGEST = 1e-6, 1e3
+# The limits of a length scale, as shares of its axis's spread and of its range.
+_SHORTEST, _LONGEST = 1e-5, 1e3
+
+
+def spreads(points: Floats) -> Floats:
+    """Each axis's standard deviation, held down where outliers inflate it. 1 if it is constant."""
+    ordered = np.sort(points)
+    cut = points.shape[1] // 10
+    bulk, sd = ordered[:, -1 - cut] - ordered[:, cut], points.std(axis=1)
+    return np.where(ordered[:, 0] < ordered[:, -1], np.where(bulk > 0, np.minimum(sd, bulk), sd), 1)
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
     """`smoothness` lists the values of nu to try. What is None is chosen by the evidence.
 
-    `published_knots` asks for the published rule in place of farthest points.
+    `published_knots` asks for the published rule in place of farthest points. `max_knots` is
+    `n_knots` if that is given.
     """
 
     smoothness: tuple[float, ...]
@@ -37,7 +46,7 @@ class Settings:
 
     @property
     def grows_knots(self) -> bool:
-        return self.knots is None and self.n_knots is None and not self.published_knots
+        return self.knots is None and not self.published_knots
 
     def log_ratios(self, mean_weight: float) -> tuple[float, float]:
         if self.ratio is not None:
@@ -47,7 +56,7 @@ class Settings:
     def search(self, points: Floats, mean_weight: float) -> Search:
         """A constant axis says nothing of its length scale, which is held at 1."""
         span = np.ptp(points, axis=1)
-        bounds = np.where(span > 0, np.outer([_SHORTEST, _LONGEST], span), 1.0)
+        bounds = np.where(span > 0, [_SHORTEST * spreads(points), _LONGEST * span], 1.0)
         if self.length_scale is not None:
             bounds[:] = self.length_scale
         lower, upper = np.column_stack([np.log(bounds), self.log_ratios(mean_weight)])

@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 
 from plmx.arrays import Floats, Positions
 from plmx.design.correlation import GAUSSIAN, Correlation
-from plmx.design.interpolator import Interpolator
+from plmx.design.interpolator import JITTER, Interpolator
 from plmx.solvers.bayes.ascent import Peak, ascend
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
 from plmx.solvers.bayes.rows import Rows
-from plmx.solvers.bayes.settings import Settings
+from plmx.solvers.bayes.settings import Settings, spreads
 from plmx.summaries.thinned import Thinned
 
 FIRST_ROWS, MOST_ROWS = 2048, 32_768
@@ -21,14 +21,16 @@ KNOTS_AN_AXIS = 10
 _MOST_SAMPLE_WORK, _MOST_KNOT_WORK = 1.5e9, 3e9
 # Knots double until the log evidence gains less than this.
 _LEAST_GAIN = 2.0
-# Up to this many knots, a doubling is cheap enough to try even if they seem to be enough.
-_FEW_KNOTS = 160
+# Up to this many knots and products, a doubling is cheap enough to try whatever the signs.
+_FEW_KNOTS, _LITTLE_WORK = 160, 6e7
 # The share of the posterior's variance that enough knots may leave out, and the rows to judge by.
-_ENOUGH, _PROBES = 0.15, 512
+_ENOUGH, _PROBES = 0.2, 512
 # How far behind a kernel may be, in log evidence, and still be given more knots.
 _CLOSE = 10.0
 # The gain in log evidence that is not worth another step: on the way, and at the end.
 _ROUGH, FINE = 0.5, 0.1
+# The most steps on the way. With too few knots the evidence is rugged, and not worth more.
+_ROUGH_STEPS = 10
 # About how much longer than the Gaussian's a Matern kernel's length scale is, for one surface.
 _STRETCH = {GAUSSIAN: 1.0, 2.5: 2.0, 1.5: 4.0}
 
@@ -55,7 +57,8 @@ def has_enough_knots(basis: Interpolator, points: Floats, signal: float) -> bool
     """
     probes = points[:, :: -(-points.shape[1] // _PROBES)]
     leftover = basis.leftover(probes, basis.features(probes)).mean()
-    return bool(signal * leftover <= _ENOUGH * len(basis.order))
+    # No number of knots takes the leftover much below the jitter.
+    return bool(signal * leftover <= _ENOUGH * len(basis.order) or leftover < 3 * JITTER)
 
 
 def converted(position: Floats, source: float, target: float) -> Floats:
@@ -72,15 +75,15 @@ class Tuner:
         self._most_knots = min(settings.max_knots, int((_MOST_KNOT_WORK / rows.n_rows) ** 0.5))
         self._varies = np.ptp(rows.points, axis=1) > 0
         self._n_axes = max(int(self._varies.sum()), 1)
-        self._spread = np.where(self._varies, rows.points.std(axis=1), 1.0)
+        self._spread = spreads(rows.points)
 
     def first(self, nu: float, knots: Floats | None) -> Candidate:
         points, settings = self.rows.points, self._settings
         scale = self._spread if settings.length_scale is None else settings.length_scale
         if knots is None:
-            offsets = (points - points.mean(axis=1, keepdims=True)) / scale[:, None]
+            offsets = (points - np.median(points, axis=1, keepdims=True)) / scale[:, None]
             centre = Correlation(nu, scale, points[:, [np.argmin((offsets**2).sum(axis=0))]])
-            count = settings.n_knots or min(KNOTS_AN_AXIS * self._n_axes, self._most_knots)
+            count = min(KNOTS_AN_AXIS * self._n_axes, self._most_knots)
             knots = centre.extended(points, count).knots
         correlation = Correlation(nu, scale, knots)
         finest, *along_axes = self._fine_starts(correlation)
@@ -100,7 +103,7 @@ class Tuner:
         correlation: Correlation,
         starts: list[Floats],
         new_ratio: bool = False,
-        tolerance: float = _ROUGH,
+        last: bool = False,
         rival: float = -np.inf,
     ) -> Candidate:
         """Ascend from the best start. `new_ratio` says that their ratios are only guesses."""
@@ -110,7 +113,8 @@ class Tuner:
         found = (
             evaluate(own, bounds) for own in np.unique(search.clipped(np.array(starts)), axis=0)
         )
-        peak = ascend(evaluate, found, search, tolerance, rival)
+        limited = search if last else replace(search, max_iter=min(search.max_iter, _ROUGH_STEPS))
+        peak = ascend(evaluate, found, limited, FINE if last else _ROUGH, rival)
         scale = np.exp(peak.position[:-1]) if scale is None else scale
         return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
 
@@ -146,7 +150,8 @@ class Tuner:
         while self._settings.grows_knots and not self._is_exact(best):
             count, signal = correlation.n_knots, best.ratio * self.rows.mass
             enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
-            few, missing = count <= _FEW_KNOTS, self._misses_detail(best)
+            few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
+            missing = self._misses_detail(best)
             if enough and not (few or missing):
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
@@ -198,4 +203,6 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
         if other.peak.value <= best.peak.value:
             break
         best = other
-    return tuner.tuned(best.correlation, [best.peak.position], tolerance=FINE)
+    if best.peak.prospect < FINE:
+        return best
+    return tuner.tuned(best.correlation, [best.peak.position], last=True)
