@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
 
 from plmx import BayesianPLM
 from plmx.datasets import surface_case
 from tests.bayes_twins import AXES, KERNELS, interpolator
 
 GAM = """
+y <- c(y)
 fit <- gam(y ~ 0 + X + B, weights = c(w), method = "REML", paraPen = list(B = list(Q, sp = sp)),
            control = gam.control(newton = list(conv.tol = 1e-10)))
 list(estimate = coef(fit), se = sqrt(diag(fit$Vp)), edf = sum(fit$edf), noise = fit$reml.scale,
@@ -19,7 +21,7 @@ list(estimate = coef(fit), se = sqrt(diag(fit$Vp)), edf = sum(fit$edf), noise = 
 @pytest.mark.parametrize("nu", KERNELS)
 @pytest.mark.parametrize("ratio", [20.0, None], ids=["fixed", "chosen"])
 def test_the_ridge_form_matches_mgcv(r, nu, ratio):
-    frame = surface_case("smooth", confounded=True).sample(400, 0)
+    frame = surface_case("smooth").sample(400, 0)
     frame["w"], scale = np.resize([1, 2, 0.5], 400), np.array([0.3, 0.35, 0.4])
     model = BayesianPLM(
         "y ~ x1 + x2 + s(u1, u2, u3)",
@@ -31,7 +33,9 @@ def test_the_ridge_form_matches_mgcv(r, nu, ratio):
     ).fit(frame)
     B, Q = interpolator(model.knots_, frame[AXES].to_numpy(), scale, nu)
     X, sp = frame[["x1", "x2"]].to_numpy(), 1 / ratio if ratio else -1.0
-    peer = r("y <- c(y)" + GAM, y=frame.y, X=X, B=B, Q=(Q + Q.T) / 2, w=frame.w, sp=sp)
+    # BLAS threads only slow so small a fit, and badly on a busy machine.
+    with threadpool_limits(1, "blas"):
+        peer = r(GAM, y=frame.y, X=X, B=B, Q=(Q + Q.T) / 2, w=frame.w, sp=sp)
 
     # The models are the same, so only the jitter of 1e-11 and mgcv's own search lie between them.
     tolerance = 1e-6

@@ -170,6 +170,11 @@ class BayesianFit(Fit):
             count = posterior.surface.correlation.n_knots
             shape = ", so it is linear" * (count <= 1 + int(np.count_nonzero(spans)))
             notes.append(f"{self._label} has {count} knot(s), one at each distinct point{shape}.")
+        names = dict(zip(self.coefficients.keys, self.coefficients.names, strict=True))
+        if confounded := ", ".join(names[key] for key in posterior.confounded):
+            notes.append(
+                f"{self._label} shares a shape with {confounded}, and is not shrunk along it."
+            )
         if solution.left_out > 2:
             notes.append(
                 f"The knots are too few for all that these rows can show of {self._label}, and "

@@ -62,6 +62,19 @@ def test_slopes_and_noise_are_covered_when_x_depends_on_u():
     assert np.mean(noise) >= 0.9
 
 
+def test_a_column_with_the_surfaces_shape_is_not_biased_by_the_prior():
+    case, scores = surface_case("wiggly", confounded=True), []
+    for seed in range(25):
+        frame = case.sample(250, seed)
+        model = BayesianPLM(case.formula, kernel="gaussian").fit(frame)
+        plain = model.with_fixed_basis().set_params(signal_ratio=model.signal_ratio_).fit(frame)
+        scores.append([(own.coef_[0] - 1.2) / own.coef_table().se["x1"] for own in (model, plain)])
+    # Each mean has a standard error of 0.2.
+    assert abs(np.mean(scores, axis=0)[0]) < 0.5 < 1 < np.mean(scores, axis=0)[1]
+    assert "shares a shape with x1, and" in str(model.summary())
+    assert "shares a shape" not in str(model.fit(surface_case("wiggly").sample(250, 0)).summary())
+
+
 def test_a_surface_of_pure_noise_is_rejected_about_one_time_in_twenty():
     rng, model = np.random.default_rng(0), BayesianPLM(smooth=[1, 2])
     fits = (model.fit(rng.uniform(size=(200, 3)), rng.normal(size=200)) for _ in range(200))

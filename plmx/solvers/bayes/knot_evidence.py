@@ -68,8 +68,10 @@ class KnotEvidence:
         gram -= self._flat @ self._flat.T
         if log_ratios is not None:
             total = float(rows.residuals @ rows.residuals)
-            ridge = Ridge(gram, cross, total, rows.df, rows.least_squares, prior)
-            position = np.r_[position[:-1], ridge.best_log_ratio(*log_ratios)]
+            ridge, least = Ridge(gram, rows.df), rows.least_squares
+            position = np.r_[
+                position[:-1], ridge.best_log_ratio(cross, total, least, prior, log_ratios)
+            ]
         self.position, self._ratio = position, float(np.exp(position[-1]))
 
         gram.flat[:: size + 1] += 1 / self._ratio

@@ -11,9 +11,10 @@ from plmx.design.matrix import CONSTANT, RESPONSE, Key, rekeyed
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.design.triangular import covariance_root, inverse_factor, lower_inverse, lower_times
+from plmx.solvers.bayes.confounding import shared_shapes, with_flat_shapes
 from plmx.solvers.bayes.posterior import Posterior, tuning_df, unexplained_share
 from plmx.solvers.bayes.prior import Prior
-from plmx.solvers.bayes.ridge import Ridge
+from plmx.solvers.bayes.ridge import Ridge, partialled
 from plmx.solvers.bayes.rows import check_room, least_squares_left, slope_keys, unaliased
 from plmx.solvers.bayes.settings import Settings
 from plmx.summaries.gram import Gram
@@ -96,19 +97,44 @@ def _ridge_posterior(
     matrix = rekeyed(gram.centred(), gram.keys, (*keys, RESPONSE), n_axes=2)
     total, least, df = float(matrix[-1, -1]), least_squares_left(gram), gram.n_rows - 1 - n_flat
 
-    effects = inverse_factor(matrix[:n_flat, :n_flat]) @ matrix[:n_flat, n_flat:]
-    rest = matrix[n_flat:, n_flat:] - effects.T @ effects
-    ridge = Ridge(rest[:-1, :-1], rest[-1, :-1], float(rest[-1, -1]), df, least, prior)
-    ratio = float(np.exp(ridge.best_log_ratio(*settings.log_ratios(gram.mass / gram.n_rows))))
+    rest, bounds = partialled(matrix, n_flat), settings.log_ratios(gram.mass / gram.n_rows)
 
-    penalty = np.r_[np.zeros(n_flat), np.full(n_features, 1 / ratio)]
-    root = inverse_factor(matrix[:-1, :-1] + np.diag(penalty))
-    whitened = root @ matrix[-1, :-1]
-    estimate = whitened @ root
-    squares = max(total - whitened @ whitened, 0.0) + least
-    shape, rate = prior.updated(df, squares)
-    half_log_dets = -np.log(root.diagonal()) - np.log(np.where(penalty > 0, penalty, 1.0)) / 2
+    def best_ratio(rest: Floats, df: int) -> float:
+        ridge = Ridge(rest[:-1, :-1], df)
+        return float(
+            np.exp(ridge.best_log_ratio(rest[-1, :-1], rest[-1, -1], least, prior, bounds))
+        )
+
+    ratio = best_ratio(rest, df)
+    penalty = np.diag(np.r_[np.zeros(n_flat), np.full(n_features, 1 / ratio)])
+
+    def solved() -> tuple[Floats, Floats, float]:
+        root = inverse_factor(matrix[:-1, :-1] + penalty)
+        whitened = root @ matrix[-1, :-1]
+        return root, whitened, max(total - whitened @ whitened, 0.0) + least
+
+    # The ratio, the evidence and the test that are reported are those of the plain prior.
+    root, whitened, squares = solved()
+    half_log_dets = -np.log(root.diagonal())
+    half_log_dets[n_flat:] += np.log(ratio) / 2
+    evidence = prior.log_evidence(df, squares) - half_log_dets.sum() - np.log(gram.mass) / 2
     constant = max(total - whitened[:n_slopes] @ whitened[:n_slopes], 0.0) + least
+    evidence_ratio = df * np.log(constant / squares) - 2 * half_log_dets[n_flat:].sum()
+
+    confounded: list[int] = []
+    if settings.ratio is None and prior.covariance is None and n_features:
+        scaled = whitened @ root * np.sqrt(df / squares)
+        confounded, shapes = shared_shapes(
+            matrix[:-1, :-1], n_slopes, n_flat, root, scaled, ratio, df, bounds
+        )
+        if confounded:
+            # Less of f is left to the prior, so its ratio is chosen again.
+            df -= len(confounded)
+            again = best_ratio(with_flat_shapes(rest, shapes), df)
+            penalty[n_flat:, n_flat:] = (np.eye(n_features) - shapes @ shapes.T) / again
+            root, whitened, squares = solved()
+    estimate = whitened @ root
+    shape, rate = prior.updated(df, squares)
 
     surface_columns, own = (*axes, *features), slice(n_slopes, None)
     means = gram.means()
@@ -132,14 +158,13 @@ def _ridge_posterior(
         shape=shape,
         rate=float(rate),
         ratio=ratio,
-        edf=1 + len(trend) + n_features - float((root**2).sum(axis=0) @ penalty),
-        log_evidence=float(
-            prior.log_evidence(df, squares) - half_log_dets.sum() - np.log(gram.mass) / 2
-        ),
-        unexplained=unexplained_share(squares - penalty @ estimate**2, total, least),
+        edf=1 + len(trend) + n_features - float(np.sum(lower_times(root, penalty) * root)),
+        log_evidence=float(evidence),
+        unexplained=unexplained_share(squares - estimate @ penalty @ estimate, total, least),
         mean_weight=gram.mass / gram.n_rows,
-        evidence_ratio=float(df * np.log(constant / squares) - 2 * half_log_dets[n_flat:].sum()),
+        evidence_ratio=float(evidence_ratio),
         test_df=len(trend) + tuning_df(len(trend)) * bool(n_features),
+        confounded=tuple(slopes[j] for j in confounded),
     )
 
 

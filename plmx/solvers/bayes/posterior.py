@@ -50,7 +50,8 @@ class Posterior:
     The coefficients are the level and the slopes. 1/noise is Gamma(shape, rate), and given the
     noise, the coefficients are N(estimate, noise covariance). `edf` is that of f with its level,
     and `evidence_ratio` is twice the log of how much likelier the rows are with f than with a
-    constant, which is about chi-squared on `test_df` degrees of freedom if f is one.
+    constant, which is about chi-squared on `test_df` degrees of freedom if f is one. The prior
+    leaves f free along the dependence on u of the `confounded` columns.
     """
 
     keys: tuple[Key, ...]
@@ -67,6 +68,7 @@ class Posterior:
     mean_weight: float
     evidence_ratio: float
     test_df: float
+    confounded: tuple[Key, ...] = ()
 
     @property
     def scale(self) -> float:
