@@ -1,0 +1,160 @@
+"""BayesianPLM against scikit-learn's Gaussian process and mgcv's bam, in three smooth variables.
+
+plmx is timed to `coef_table()`. scikit-learn is given the true slopes, and bam its data in R.
+RMSE is that of f at new points. Name tables on the command line to run only those.
+"""
+
+import os
+import sys
+import tracemalloc
+
+import numpy as np
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from threadpoolctl import threadpool_limits
+
+from benchmarks.timing import best_time, duration, print_machine, print_table
+from plmx import BayesianPLM
+from plmx.datasets import surface_case
+from r_compare.bridge import from_r, load, prepare
+
+SMOOTH = surface_case("smooth")
+FORMULA, AXES, AT = SMOOTH.formula, SMOOTH.smooth_columns, SMOOTH.points(5000, 12345)
+BAM = "bam(y ~ x1 + x2 + te(u1, u2, u3, k = 7), data = data, discrete = TRUE, nthreads = threads)"
+SIDE_BY_SIDE = ["Surface", "Rows", "Peer", "plmx", "Ratio", "Target", "Peer's RMSE", "RMSE"]
+
+
+def rmse(case, estimate):
+    return np.sqrt(np.mean((estimate - case.f(AT)) ** 2))
+
+
+def solved(frame, formula=FORMULA, **arguments):
+    model = BayesianPLM(formula, **arguments).fit(frame)
+    model.coef_table()
+    return model
+
+
+def beside(case, frame, peer, theirs, estimate, target):
+    ours, model = best_time(lambda: solved(frame), 2)
+    return (
+        case.shape,
+        f"{len(frame):,}",
+        f"{peer}: {duration(theirs)}",
+        duration(ours),
+        f"{theirs / ours:.1f}x",
+        target * (case.shape != "kinked"),
+        f"{rmse(case, estimate):.4f}",
+        f"{rmse(case, model.predict(AT)):.4f}",
+    )
+
+
+def against_scikit_learn():
+    for case in map(surface_case, ("smooth", "wiggly", "kinked")):
+        frame = case.sample(2000, 0)
+        u, y = frame[AXES].to_numpy(), (frame.y - frame[["x1", "x2"]] @ case.beta).to_numpy()
+        kernel = ConstantKernel() * RBF([0.5] * 3) + WhiteKernel(0.1)
+        peer = GaussianProcessRegressor(kernel, normalize_y=True)
+        theirs, _ = best_time(lambda peer=peer, u=u, y=y: peer.fit(u, y), 0, 1)
+        yield beside(case, frame, "scikit-learn", theirs, peer.predict(AT[AXES].to_numpy()), "30x")
+
+
+def against_bam():
+    load("mgcv")
+    for case in map(surface_case, ("smooth", "wiggly", "kinked")):
+        frame = case.sample(100_000, 0)
+        # bam's threads clash with those of R's BLAS. It gets the better of the two ways.
+        runs = [best_time(prepare(BAM, data=frame, threads=1), 0, 2)]
+        with threadpool_limits(1, "blas"):
+            runs.append(best_time(prepare(BAM, data=frame, threads=os.cpu_count()), 0, 2))
+        theirs, fit = min(runs, key=lambda own: own[0])
+        estimate = from_r(prepare("c(predict(fit, at, discrete = FALSE))", fit=fit, at=AT)())
+        yield beside(case, frame, "bam", theirs, estimate, "2x")
+
+
+def accuracy(n_rows=500, n_samples=150, n_exact=50):
+    """Means over samples. The first few are also fitted by the exact process."""
+    designs = [("smooth", 0), ("wiggly", 0), ("kinked", 0), ("smooth", 1), ("wiggly", 1)]
+    for shape, confounded in designs:
+        case, found, errors = surface_case(shape, confounded), [], []
+        rough = shape == "kinked" and n_rows > 1000
+        for seed in range(n_samples // 5 if rough else n_samples):
+            frame = case.sample(n_rows, seed)
+            model = solved(frame)
+            band, slopes = model.predict_interval(AT), model.coef_table().iloc[1:]
+            found.append(
+                [
+                    model.n_knots_,
+                    rmse(case, band.estimate),
+                    np.mean((band.lower < case.f(AT)) & (case.f(AT) < band.upper)),
+                    np.mean((slopes.lower < case.beta) & (case.beta < slopes.upper)),
+                ]
+            )
+            if seed < n_exact and shape != "kinked" and not confounded:
+                exact = solved(frame, method="gp", kernel="gaussian")
+                errors.append([found[-1][1], rmse(case, exact.predict(AT))])
+        knots, error, covered, slopes = np.mean(found, axis=0)
+        ratio = f"{np.divide(*np.mean(errors, axis=0)):.3f} ({len(errors)})" if errors else ""
+        name = shape + ", x depends on u" * confounded
+        counts = f"{n_rows:,}", str(len(found)), f"{knots:.0f}"
+        yield name, *counts, f"{error:.4f}", ratio, f"{covered:.3f}", f"{slopes:.3f}"
+
+
+def accuracy_at_5000():
+    return accuracy(5000, 40, 3)
+
+
+def growth():
+    """One block of a million rows is read again and again, so the input takes no more memory."""
+    block = SMOOTH.sample(1_000_000, 0)
+    for source, n_rows in [(block[:100_000], 10**5), *(([block] * n, n * 10**6) for n in (1, 10))]:
+        seconds, model = best_time(lambda source=source: solved(source), 0, 1)
+        tracemalloc.start()
+        solved(source)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield f"{n_rows:,}", str(model.n_knots_), duration(seconds), f"{peak / 1e6:.0f} MB"
+
+
+def other_work():
+    frames = [surface_case("wiggly").sample(n_rows, 1) for n_rows in (200, 200_000)]
+    for frame in frames:
+        frame["g"], frame["w"] = np.arange(len(frame)) % min(200, len(frame) // 20), 1 + frame.u1
+    models = [solved(frame) for frame in frames]
+
+    def stream(model, frame):
+        model = model.with_fixed_basis()
+        for start in range(0, len(frame), 100):
+            model.partial_fit(frame[start : start + 100])
+        return model.coef_table()
+
+    work = {
+        "Fit": lambda _, frame: solved(frame),
+        "One thread": lambda _, frame: solved(frame, n_threads=1),
+        "Weights, and a factor with 10 or 200 levels": lambda _, frame: solved(
+            frame, FORMULA + " + factor(g)", weights="w"
+        ),
+        "Fit from `with_fixed_basis()`": lambda model, frame: model.with_fixed_basis().fit(frame),
+        "The same by `partial_fit` of 100 rows": stream,
+        "`predict`": BayesianPLM.predict,
+        "`predict_interval`": BayesianPLM.predict_interval,
+        "`sample(1000)`": lambda model, _: model.sample(1000),
+    }
+    for name, run in work.items():
+        pairs = zip(models, frames, strict=True)
+        times = [best_time(lambda run=run, pair=pair: run(*pair), 0.5, 2)[0] for pair in pairs]
+        yield name, *map(duration, times)
+
+
+ACCURACY = ["Surface", "Rows", "Samples", "Knots", "RMSE", "Over the exact process's (samples)"]
+TABLES = [
+    (SIDE_BY_SIDE, [against_scikit_learn, against_bam]),
+    ([*ACCURACY, "Coverage of f", "Coverage of slopes"], [accuracy, accuracy_at_5000]),
+    (["Rows", "Knots", "Fit", "Memory beyond the input"], [growth]),
+    (["Work on the wiggly surface", "200 rows", "200,000 rows"], [other_work]),
+]
+
+if __name__ == "__main__":
+    print_machine()
+    for heading, parts in TABLES:
+        if wanted := [own for own in parts if own.__name__ in sys.argv[1:] or not sys.argv[1:]]:
+            print_table(heading, (row for part in wanted for row in part()))
