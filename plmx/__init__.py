@@ -11,6 +11,7 @@ from plmx.errors import (
     TooFewRowsError,
 )
 from plmx.estimators.base import Estimator
+from plmx.estimators.bayesian_plm import BayesianPLM
 from plmx.estimators.gam import GAM
 from plmx.estimators.incremental_ols import IncrementalOLS
 from plmx.estimators.online_plm import OnlinePLM
@@ -18,6 +19,7 @@ from plmx.estimators.online_plm import OnlinePLM
 __version__ = version("plmx")
 __all__ = [
     "GAM",
+    "BayesianPLM",
     "ConvergenceWarning",
     "Estimator",
     "IncrementalOLS",

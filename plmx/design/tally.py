@@ -53,7 +53,7 @@ class Tally:
         return merged
 
     def check_kind(self, slot: int, kind: Kind, plan: Plan) -> None:
-        if kind != self.kinds[slot]:
+        if self.kinds and kind != self.kinds[slot]:
             raise PlmxError(
                 f"{plan.variables[slot].label!r} holds {kind} here, but it held "
                 f"{self.kinds[slot]} in the rows that the model has seen."

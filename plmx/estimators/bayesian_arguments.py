@@ -13,7 +13,7 @@ from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, check_choice, check_count
 from plmx.estimators.one_smooth import axis_values
-from plmx.inference.effects import term_block
+from plmx.inference.effects import given_table, term_block
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.settings import Settings
 
@@ -74,7 +74,8 @@ def _read_length_scale(scale: Any, plan: Plan) -> Floats:
 def read_points(argument: str, given: Any, plan: Plan, tally: Tally | None = None) -> Floats:
     """Values of the smooth's variables, with one line an axis. Without a tally, of any kind."""
     slots = plan.smooths[0]
-    block = term_block(plan, tally or Tally(), slots, plan.terms.smooths[0].label, given, argument)
+    table = given_table(given, plan.labels(slots), argument)
+    block = term_block(plan, tally or Tally(), slots, plan.terms.smooths[0].label, table, argument)
     return np.array(block.numbers(slots))
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from plmx.arrays import Floats
+from plmx.data.tables import Table
 from plmx.design.correlation import GAUSSIAN
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -20,6 +21,7 @@ from plmx.estimators.bayesian_arguments import read_points, read_settings
 from plmx.estimators.one_smooth import check_one_smooth
 from plmx.estimators.stream import State, Stream
 from plmx.inference.bayesian_fit import BayesianFit
+from plmx.inference.coefficients import critical_value, interval_columns
 from plmx.inference.draws import Draws
 from plmx.inference.effects import effect_table
 from plmx.passes.threads import serial_blas
@@ -160,7 +162,9 @@ class BayesianPLM(Estimator):
         fit, plan = self._bayesian_fit, self._fitted.plan
         knots = fit.posterior.surface.knots
         values = dict(zip(plan.smooths[0], knots, strict=True))
-        return effect_table(fit, plan, values, *fit.surface(knots, True), level)
+        multiple = critical_value(level, fit.coefficients.df)
+        columns = interval_columns(*fit.surface(knots, True), multiple)
+        return effect_table(plan, fit.tally, values, columns)
 
     def sample(
         self,
@@ -219,7 +223,7 @@ class BayesianPLM(Estimator):
             fixed |= {"knots": self.knots_, "n_knots": "auto"}
         return clone(self).set_params(**fixed)
 
-    def _default_smooth(self) -> Sequence[Any]:
+    def _default_smooth(self, table: Table) -> Sequence[Any]:
         return [-1]
 
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:

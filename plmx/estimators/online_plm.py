@@ -3,13 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
-from numbers import Real
 from typing import Any, cast
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from plmx.arrays import Floats
 from plmx.data.tables import Table
@@ -24,6 +20,7 @@ from plmx.errors import (
     suggestion,
 )
 from plmx.estimators.base import Estimator
+from plmx.estimators.one_smooth import axis_values, check_one_smooth
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.kernel_fit import KernelFit
@@ -148,7 +145,9 @@ class OnlinePLM(Estimator):
         check_choice("method", self.method, ("pooled", "blockwise", "exact"))
         check_choice("degree", self.degree, (0, 1))
         check_choice("density_weighted", self.density_weighted, (False, True))
-        _check_smooth(plan)
+        check_one_smooth(
+            plan, "OnlinePLM", "It is a kernel smooth, and bandwidth= sets its smoothness."
+        )
         n_axes = len(plan.smooths[0])
         bandwidth = _read_bandwidth(self.bandwidth, plan)
         settings = Settings(int(self.degree), bandwidth, bool(self.density_weighted), self.cov_type)
@@ -197,20 +196,6 @@ class OnlinePLM(Estimator):
         return KernelFit(solution, state.settings, type(state).__name__.lower(), plan, tally)
 
 
-def _check_smooth(plan: Plan) -> None:
-    smooths = plan.terms.smooths
-    if len(smooths) != 1:
-        raise PlmxError(
-            f"OnlinePLM takes one smooth, and {plan.terms.text()!r} has {len(smooths)}. Write s(z) "
-            "for a curve, or s(z1, z2) for a surface."
-        )
-    if smooths[0].function != "s" or smooths[0].options:
-        raise PlmxError(
-            f"OnlinePLM takes only s({', '.join(plan.labels(plan.smooths[0]))}), with no options. "
-            "It is a kernel smooth, and bandwidth= sets its smoothness."
-        )
-
-
 def _most_columns(state: Pooled, n_axes: int) -> int:
     """The widest linear part whose summary stays within its limit with the default cells."""
     features = _MOST_STATE_BYTES // (8 * (4 * _CELLS[n_axes]) ** n_axes)
@@ -228,12 +213,14 @@ def _read_bandwidth(bandwidth: Any, plan: Plan) -> str | Bandwidth:
     if isinstance(bandwidth, pd.Series) and not isinstance(bandwidth.index, pd.RangeIndex):
         bandwidth = bandwidth.to_dict()
     if not isinstance(bandwidth, Mapping):
-        return Bandwidth(_axis_values(bandwidth, len(axes)))
+        return Bandwidth(axis_values("bandwidth", bandwidth, len(axes)))
     if any(_entry(bandwidth, [axis]) is not None for axis in axes):
         values = _entries(bandwidth, [[axis] for axis in axes])
-        return Bandwidth(_axis_values(values, len(axes)))
+        return Bandwidth(axis_values("bandwidth", values, len(axes)))
     terms = [[plan.variables[0]], *(term.variables for term in plan.terms.linear)]
-    common, *rest = (_axis_values(own, len(axes)) for own in _entries(bandwidth, terms, axes))
+    common, *rest = (
+        axis_values("bandwidth", own, len(axes)) for own in _entries(bandwidth, terms, axes)
+    )
     return Bandwidth(common, {term: h for term, h in enumerate(rest) if (h != common).any()})
 
 
@@ -256,21 +243,3 @@ def _entries(
     if None in keys:
         raise PlmxError(f"bandwidth has no value for {labels[keys.index(None)]!r}.")
     return [mapping[key] for key in keys]
-
-
-def _axis_values(bandwidth: Any, n_axes: int) -> Floats:
-    """One positive number an axis. A duration is turned into seconds, as dates are."""
-    values = [
-        pd.Timedelta(own).total_seconds() if isinstance(own, timedelta | np.timedelta64) else own
-        for own in (
-            list(bandwidth) if is_list_like(bandwidth) else [np.asarray(bandwidth)[()]] * n_axes
-        )
-    ]
-    if len(values) != n_axes or not all(
-        isinstance(h, Real) and 1e-100 < float(h) < 1e100 for h in values
-    ):
-        raise PlmxError(
-            f"bandwidth must be a positive number, or one for each of the {n_axes} smooth "
-            f"variable(s), not {bandwidth!r}."
-        )
-    return np.array(values, dtype=np.float64)

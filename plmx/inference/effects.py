@@ -14,7 +14,7 @@ from plmx.data.columns import Factor, Label, as_times
 from plmx.data.levels import label_text
 from plmx.data.sources import one_table
 from plmx.data.tables import Table, as_table
-from plmx.design.blocks import Block
+from plmx.design.blocks import Block, Values
 from plmx.design.matrix import Design
 from plmx.design.plan import Plan
 from plmx.design.reading import read_new_rows
@@ -35,13 +35,11 @@ def partial_effect(
     slots = (*plan.smooths, *plan.linear)[position]
     labels = plan.labels(slots)
     axis = _derivative_axis(derivative, labels, term)
-    table = one_table(_grid(plan, tally, slots)) if at is None else _given(at, labels)
+    table = one_table(_grid(plan, tally, slots)) if at is None else given_table(at, labels)
     by = plan.bys[position] if by_levels else None
     if by is not None and len(by_levels) > 1 and _has(table, plan.variables[by]):
         slots, by = (*slots, by), None
-    block, keep = read_new_rows(_by_label(plan, slots, table), tally, table, slots)
-    if keep is not None or not block.n_rows:
-        raise PlmxError(f"at= must give one or more values for {term!r}, with none missing.")
+    block = term_block(plan, tally, slots, term, table)
     if by is not None:
         block = _for_each_level(block, by, by_levels)
         slots = (*slots, by) if len(by_levels) > 1 else slots
@@ -55,14 +53,33 @@ def partial_effect(
         raise PlmxError(f"Simultaneous bands are for smooths, and {term!r} is linear.")
     else:
         estimate, se = _linear_effect(fit, plan, position - len(plan.smooths), block, axis)
+    values = {slot: block.values[slot] for slot in slots}
+    return effect_table(plan, tally, values, interval_columns(estimate, se, multiple))
+
+
+def term_block(
+    plan: Plan, tally: Tally, slots: tuple[int, ...], term: str, table: Table, argument: str = "at"
+) -> Block:
+    """A term's variables, from a table that the user passed as `argument`."""
+    block, keep = read_new_rows(_by_label(plan, slots, table), tally, table, slots)
+    if keep is not None or not block.n_rows:
+        raise PlmxError(
+            f"{argument}= must give one or more values for {term!r}, with none missing."
+        )
+    return block
+
+
+def effect_table(
+    plan: Plan, tally: Tally, values: Mapping[int, Values], columns: dict[str, Floats]
+) -> pd.DataFrame:
+    """Some variables, by their positions in the plan, beside the columns of their intervals."""
     covariates = {}
-    for slot, label in zip(slots, plan.labels(slots), strict=True):
-        own = block.values[slot]
+    for slot, own in values.items():
+        label = plan.variables[slot].label
         if isinstance(own, Factor):
             covariates[label] = own.labels[own.codes]
         else:
             covariates[label] = as_times(own) if tally.kinds[slot] == "dates" else own
-    columns = interval_columns(estimate, se, multiple)
     # Joined, not merged: a covariate may itself be called "se".
     return pd.concat([pd.DataFrame(covariates), pd.DataFrame(columns)], axis=1)
 
@@ -122,10 +139,12 @@ def _grid(plan: Plan, tally: Tally, slots: tuple[int, ...]) -> dict[str, Any]:
     return dict(zip(plan.labels(slots), zip(*product(*axes), strict=True), strict=True))
 
 
-def _given(at: Any, labels: list[str]) -> Table:
+def given_table(at: Any, labels: list[str], argument: str = "at") -> Table:
     if not isinstance(at, Mapping) and not hasattr(at, "columns") and np.ndim(at) < 2:
         if len(labels) > 1:
-            raise PlmxError(f"at= needs a table with the columns {', '.join(map(repr, labels))}.")
+            raise PlmxError(
+                f"{argument}= needs a table with the columns {', '.join(map(repr, labels))}."
+            )
         at = {labels[0]: at if np.ndim(at) else [at]}
     return as_table(at, labels) or one_table(at)
 

@@ -157,6 +157,7 @@ def test_too_many_axes_are_refused():
         ({"prior": {"V": 1}, "signal_ratio": 1}, "not both"),
         ({"formula": "y ~ s(u1) + s(u2)"}, "one smooth"),
         ({"formula": "y ~ s(u1, k=5)"}, "no options"),
+        ({"formula": "y ~ s(u1, by=x1)"}, "no options"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
