@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
 
 from plmx.arrays import Floats, Positions
 
@@ -36,6 +36,41 @@ def cholesky_inverse(factor: Floats) -> Floats:
     if not len(factor):
         return factor
     return symmetric(dpotri(factor, lower=True)[0])
+
+
+def diagonal_run(gram: Floats) -> slice:
+    """The longest run of columns that are orthogonal to each other, as a factor's levels are."""
+    size = len(gram)
+    if size < 200:
+        return slice(0, 0)
+    # The earliest start of a run that can reach each column.
+    own = [np.flatnonzero(gram[j, :j]).max(initial=-1) + 1 for j in range(size)]
+    starts = np.maximum.accumulate(own)
+    last = int(np.argmax(np.arange(size) - starts))
+    return slice(starts[last], last + 1) if last - starts[last] > size // 4 else slice(0, 0)
+
+
+def ridge_inverse(gram: Floats, ridge: Floats, run: slice) -> tuple[Floats, float] | None:
+    """The inverse of gram + diag(ridge) and its log determinant, or None unless it is positive.
+
+    The `run` of orthogonal columns is eliminated first, at a cost that is not cubic in its length.
+    """
+    if run.stop == run.start:
+        factor, failed = dpotrf(gram + np.diag(ridge), lower=True)
+        return None if failed else (cholesky_inverse(factor), 2 * np.log(factor.diagonal()).sum())
+    rest = np.r_[: run.start, run.stop : len(gram)]
+    pivots, side = gram.diagonal()[run] + ridge[run], gram[rest, run]
+    lines = np.zeros((len(rest), len(gram)))
+    lines[:, run], lines[np.arange(len(rest)), rest] = -side / pivots, 1.0
+    factor, failed = dpotrf(lines @ gram[:, rest] + np.diag(ridge[rest]), lower=True)
+    if failed or pivots.min() <= 0:
+        return None
+    lines = dtrtrs(factor, lines, lower=True)[0] if len(rest) else lines
+    inverse = lines.T.copy() @ lines
+    inverse.flat[run.start * (len(gram) + 1) : run.stop * (len(gram) + 1) : len(gram) + 1] += (
+        1 / pivots
+    )
+    return inverse, 2 * np.log(factor.diagonal()).sum() + np.log(pivots).sum()
 
 
 def symmetric(lower: Floats) -> Floats:

@@ -97,8 +97,12 @@ class QuadraticForm:
 class RowSums:
     """Gathers sum w r r', some sums of v r, and if asked the sum of each basis before `by`."""
 
-    def __init__(self, size: int, n_vectors: int, with_totals: bool = False) -> None:
+    def __init__(
+        self, size: int, n_vectors: int, with_totals: bool = False, n_scalars: int = 0
+    ) -> None:
         self._size = size
+        # For the caller's own sums.
+        self.scalars = np.zeros(n_scalars)
         self.lower = np.zeros((size + SPARE, size + SPARE))
         self.lines = np.zeros((max(n_vectors, 1), size + SPARE))
         self._totals = np.zeros((size + SPARE, 4)) if with_totals else None
@@ -114,6 +118,7 @@ class RowSums:
         """Add the other's sums to these, in place."""
         self.lower += other.lower
         self.lines += other.lines
+        self.scalars += other.scalars
         if self._totals is not None and other._totals is not None:
             self._totals += other._totals
         return self

@@ -62,7 +62,7 @@ class ThinPlate(BasisKind):
         root_counts = np.sqrt(counts)[:, None]
         sign = (-1) ** (order - (n_axes + 1) // 2 + 1)
         kernel = radial.kernel(centres) * (sign * root_counts * root_counts.T)
-        values, vectors = _leading(kernel, size)
+        values, vectors = _leading(kernel, size, 6 if request.size else 2)
         vectors *= root_counts
         inside = np.linalg.qr(vectors.T @ radial.monomials(centres), mode="complete")[0][:, n_free:]
         radial = replace(radial, weights=vectors @ inside)
@@ -115,13 +115,16 @@ def _grouped(points: Floats, size: int) -> tuple[Floats, Floats]:
     return means[:, None], counts.astype(np.float64)
 
 
-def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """The eigenvalues of the largest size, in rising order, with their vectors."""
+def _leading(matrix: Floats, count: int, n_steps: int) -> tuple[Floats, Floats]:
+    """The eigenvalues of the largest size, in rising order, with their vectors.
+
+    A large matrix gets `n_steps` of subspace iteration. Few give a basis as good, if not the same.
+    """
     span = None
     if len(matrix) > 5 * count + 200:
         span = np.random.default_rng(0).standard_normal((len(matrix), 2 * count + 20))
-        for _ in range(4):
-            span = np.linalg.qr(matrix @ (matrix @ span))[0]
+        for _ in range(n_steps):
+            span = np.linalg.qr(matrix @ span)[0]
         matrix = span.T @ matrix @ span
     values, vectors = np.linalg.eigh(matrix)
     largest = np.sort(np.argsort(-np.abs(values))[:count])

@@ -28,7 +28,7 @@ from plmx.solvers.additive_state import AdditiveState
 from plmx.solvers.criteria import CRITERIA
 from plmx.summaries.thinned import Thinned
 
-_BATCH_ROWS = 1 << 14
+_BATCH_ROWS = 1 << 15
 _SCALES = ("response", "link")
 
 

@@ -22,7 +22,7 @@ from plmx.solvers.criteria import Criterion, Quadratic
 from plmx.solvers.pirls import Pirls
 from plmx.solvers.smoothness import choose_smoothness
 from plmx.solvers.working import Response
-from plmx.summaries.spline_gram import SplineGram
+from plmx.summaries.spline_gram import SplineGram, response_sums
 from plmx.summaries.thinned import Thinned
 
 # A generalised fit to more than four times this many rows starts from one to this many.
@@ -63,7 +63,8 @@ def fit_gaussian(
 
 
 def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:
-    return total_over(rows, partial(SplineGram.of, layout, level))
+    sums = total_over(rows, partial(response_sums, layout, level))
+    return SplineGram.finished(layout, level, sums)
 
 
 def solve_gaussian(

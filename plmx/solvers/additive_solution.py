@@ -77,7 +77,7 @@ class Solution:
         free = self.penalty == 0
         misfit = self.deviance + self.penalty @ self.coefficients**2 + 1e-300
         scale = self.family.scale_at(self.response, misfit, int(free.sum()))
-        size = -np.linalg.slogdet(self.inverse)[1] - np.log(self.penalty[~free]).sum()
+        size = self.smoothness.fit.log_size
         size -= np.linalg.slogdet(self.gram[np.ix_(free, free)])[1] + free.sum() * np.log(scale)
         return misfit / scale - 2 * self.family.saturated(self.response, scale) + size
 

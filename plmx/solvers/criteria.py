@@ -8,10 +8,9 @@ likelihood estimation of semiparametric generalized linear models, JRSS B 73.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from plmx.arrays import Floats
-from plmx.linalg import cholesky_inverse
+from plmx.linalg import ridge_inverse
 
 CRITERIA = ("reml", "gcv", "bic")
 
@@ -79,25 +78,32 @@ class Evaluation:
     coefficients: Floats
     inverse: Floats
     shifts: Floats
+    # log |H| less the log of the product of the penalty's positive entries.
+    log_size: float
     criterion: Jet
 
 
 def evaluate(
-    quadratic: Quadratic, criterion: Criterion, fixed: Floats, free: Floats
+    quadratic: Quadratic,
+    criterion: Criterion,
+    fixed: Floats,
+    free: Floats,
+    run: slice = slice(0, 0),
 ) -> Evaluation | None:
     """`free` has a line for each penalty that is searched, times its smoothing parameter.
 
-    None means that the criterion has no finite value there.
+    `run` is the Gram matrix's `diagonal_run`. None means that the criterion is not finite there.
     """
     penalty = fixed + free.sum(axis=0)
-    system = quadratic.gram.copy()
-    system.flat[:: len(system) + 1] += penalty
-    factor, failed = dpotrf(system.T, lower=True, overwrite_a=True)
-    if failed:
+    if (solved := ridge_inverse(quadratic.gram, penalty, run)) is None:
         return None
+    inverse, log_size = solved
     pull = quadratic.score - penalty * quadratic.centre
-    coefficients = quadratic.centre + dpotrs(factor, pull, lower=True)[0]
-    inverse = cholesky_inverse(factor)
+    step = inverse @ pull
+    # A product with the inverse has fewer digits than a solve, until it is refined.
+    step += inverse @ (pull - quadratic.gram @ step - penalty * step)
+    coefficients, used = quadratic.centre + step, penalty > 0
+    log_size -= np.log(penalty[used]).sum()
     shifts = -(free * coefficients) @ inverse
 
     def along(line: Floats) -> Jet:
@@ -115,11 +121,10 @@ def evaluate(
             sizes,
             np.diag(sizes) + 2 * (free * coefficients) @ shifts.T,
         )
-        used = penalty > 0
         shares = free / np.where(used, penalty, 1.0)
         slopes = free @ inverse.diagonal() - shares.sum(axis=1)
         size = Jet(
-            2 * np.log(factor.diagonal()).sum() - np.log(penalty[used]).sum(),
+            log_size,
             slopes,
             np.diag(slopes) - free @ inverse**2 @ free.T + shares @ shares.T,
         )
@@ -151,4 +156,4 @@ def evaluate(
         size = -2.0 * n_rows * Jet(n_rows - size.value, -size.gradient, -size.hessian).log()
     total = misfit + size
     finite = np.isfinite(total.value) and np.isfinite(total.hessian).all()
-    return Evaluation(penalty, coefficients, inverse, shifts, total) if finite else None
+    return Evaluation(penalty, coefficients, inverse, shifts, log_size, total) if finite else None

@@ -20,7 +20,7 @@ from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 from plmx.families.discrete import NegativeBinomial
 from plmx.families.family import Family, ResponseSums
-from plmx.linalg import cholesky_inverse, ordered_cholesky
+from plmx.linalg import diagonal_run, ridge_inverse
 from plmx.passes.local import Rows, total_over
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.criteria import Criterion, Quadratic
@@ -188,9 +188,8 @@ class Pirls:
             )
             if np.isfinite(last.scalars).all():
                 working, gram, deviance = last, coordinates.gram(last.sums.gram), last["deviance"]
-                system = gram + np.diag(smoothness.fit.penalty)
-                kept, factor = ordered_cholesky(system, np.zeros(len(gram)))
-                inverse = cholesky_inverse(factor) if len(kept) == len(gram) else inverse
+                solved = ridge_inverse(gram, smoothness.fit.penalty, diagonal_run(gram))
+                inverse = inverse if solved is None else solved[0]
             else:
                 point = before
         # Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to

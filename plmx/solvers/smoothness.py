@@ -6,6 +6,7 @@ import numpy as np
 
 from plmx.arrays import Floats, Mask
 from plmx.errors import PlmxError, TooFewRowsError
+from plmx.linalg import diagonal_run
 from plmx.solvers.criteria import Criterion, Evaluation, Jet, Quadratic, evaluate
 
 # The search ends when a step promises to gain less than this in twice the log-likelihood.
@@ -53,8 +54,10 @@ def choose_smoothness(
         low, high = np.clip(start - reach, low, high), np.clip(start + reach, low, high)
         point = np.clip(np.minimum(start, flat) if revive else start, low, high)
 
+    run = diagonal_run(quadratic.gram)
+
     def at(log_sp: Floats) -> Evaluation | None:
-        return evaluate(quadratic, criterion, fixed, np.exp(log_sp)[:, None] * lines)
+        return evaluate(quadratic, criterion, fixed, np.exp(log_sp)[:, None] * lines, run)
 
     with np.errstate(all="ignore"):
         for lift in range(0, 40, 4):

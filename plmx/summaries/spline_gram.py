@@ -33,17 +33,16 @@ class SplineGram:
 
     @classmethod
     def of(cls, layout: Layout, level: float, block: Block) -> "SplineGram":
-        sums, squares = RowSums(layout.size, 1, with_totals=True), 0.0
-        for piece in layout.pieces(block):
-            y = reduce(np.subtract, piece.numbers((0, *layout.plan.offsets))) - level
-            weighted = y if piece.weights is None else y * piece.weights
-            sums.add(layout.rows(piece), piece.weights, [weighted])
-            squares += y @ weighted
+        return cls.finished(layout, level, response_sums(layout, level, block))
+
+    @classmethod
+    def finished(cls, layout: Layout, level: float, sums: RowSums) -> "SplineGram":
+        """From `response_sums`, which merge at less cost."""
+        squares, n_rows, log_weights = sums.scalars
         matrix = np.empty((layout.size + 1, layout.size + 1))
         matrix[:-1, :-1] = sums.gram
         matrix[-1] = matrix[:, -1] = np.append(sums.vectors[0], squares)
-        log_weights = 0.0 if block.weights is None else np.log(block.weights).sum()
-        return cls(layout, level, matrix, sums.totals, block.n_rows, log_weights)
+        return cls(layout, level, matrix, sums.totals, round(n_rows), log_weights)
 
     def merge(self, other: "SplineGram") -> "SplineGram":
         """Both must have one layout and one level."""
@@ -81,6 +80,17 @@ class SplineGram:
         return replace(
             self, layout=layout, level=level, matrix=shifted(matrix, step), totals=totals
         )
+
+
+def response_sums(layout: Layout, level: float, block: Block) -> RowSums:
+    sums = RowSums(layout.size, 1, with_totals=True, n_scalars=3)
+    for piece in layout.pieces(block):
+        y = reduce(np.subtract, piece.numbers((0, *layout.plan.offsets))) - level
+        weighted = y if piece.weights is None else y * piece.weights
+        sums.add(layout.rows(piece), piece.weights, [weighted])
+        log_weights = 0.0 if piece.weights is None else np.log(piece.weights).sum()
+        sums.scalars += y @ weighted, piece.n_rows, log_weights
+    return sums
 
 
 def _projection(

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from plmx.linalg import diagonal_run, ridge_inverse
 from plmx.solvers.criteria import CRITERIA, Criterion, Quadratic, evaluate
 
 
@@ -23,3 +24,14 @@ def test_derivatives_match_finite_differences(name, n_effective):
     hessian = [(up.gradient - down.gradient) / 2e-5 for up, down in pairs]
     np.testing.assert_allclose(at(point).gradient, gradient, rtol=1e-6)
     np.testing.assert_allclose(at(point).hessian, hessian, rtol=1e-6)
+
+
+def test_a_factors_levels_are_eliminated_first():
+    rng = np.random.default_rng(0)
+    levels = np.eye(250)[rng.integers(0, 250, 2000)]
+    design = np.c_[np.ones(2000), levels, rng.normal(size=(2000, 5))]
+    gram, ridge = design.T @ design, np.r_[0, rng.uniform(1, 2, 255)]
+    assert diagonal_run(gram) == slice(1, 251)
+    inverse, log_size = ridge_inverse(gram, ridge, slice(1, 251))
+    np.testing.assert_allclose(inverse, np.linalg.inv(gram + np.diag(ridge)), atol=1e-12)
+    assert log_size == pytest.approx(np.linalg.slogdet(gram + np.diag(ridge))[1])
