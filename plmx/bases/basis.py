@@ -77,6 +77,14 @@ class Basis:
     def at(self, z: Sequence[Floats]) -> Floats:
         return (self.raw.at(z[0]) if isinstance(self.raw, Splines) else self.raw.at(z)) @ self.map
 
+    def thinned(self, most_knots: int) -> "Basis":
+        """Very nearly the same functions, as splines on fewer knots if they have more."""
+        if not isinstance(self.raw, Splines) or len(self.raw.breaks) <= most_knots:
+            return self
+        places = np.linspace(0, len(self.raw.breaks) - 1, most_knots).round().astype(np.intp)
+        raw = Splines(self.raw.breaks[places], self.raw.cyclic)
+        return replace(self, raw=raw, map=raw.through(self.at([raw.nodes()])))
+
     def centred(self, raw_means: Floats) -> "Basis":
         """The functions that have mean zero, of which none is the constant."""
         means = raw_means @ self.map

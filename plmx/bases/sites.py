@@ -17,6 +17,8 @@ class Sites:
     sample: Floats
     ordered: Floats
     distinct: Floats
+    # The only knots that a summary of the rows can serve exactly, if there are such.
+    allowed: Floats | None = None
 
     @classmethod
     def of(cls, sample: Floats, low: float, high: float) -> "Sites":
@@ -44,7 +46,7 @@ class Sites:
         if len(self.distinct) <= count:
             return self.every_value()
         ranks = np.arange(len(self.distinct))
-        return np.interp(np.linspace(0, ranks[-1], count), ranks, self.distinct)
+        return self._snapped(np.interp(np.linspace(0, ranks[-1], count), ranks, self.distinct))
 
     def blend(self) -> Floats:
         """At each distinct value, the mean of the empirical and a uniform distribution function.
@@ -68,7 +70,7 @@ class Sites:
     def blended_knots(self, count: int) -> Floats:
         """Even steps of the blend, or every distinct value if they are fewer."""
         if len(self.distinct) <= count:
-            return self.every_value()
+            return self._snapped(self.every_value())
         blend = self.blend()
         steps = np.linspace(0, blend[-1], count)
         # No gap needs two knots, so those that would share one go to its ends.
@@ -77,7 +79,14 @@ class Sites:
         crowded = np.bincount(gap[1:-1], minlength=len(blend))[gap] > 1
         crowded |= self.distinct[gap] - self.distinct[gap - 1] > np.ptp(self.distinct) / 4
         ends = [self.distinct[gap[crowded] - 1], self.distinct[gap[crowded]]]
-        return np.unique(np.concatenate([knots[~crowded], *ends, self.ends]))
+        return self._snapped(np.unique(np.concatenate([knots[~crowded], *ends, self.ends])))
+
+    def _snapped(self, knots: Floats) -> Floats:
+        # A summary with a knot at every value serves any knots.
+        if self.allowed is None or len(self.allowed) >= len(self.distinct):
+            return knots
+        places = np.interp(knots, self.allowed, np.arange(len(self.allowed)))
+        return self.allowed[np.unique(np.round(places).astype(np.intp))]
 
     def dyadic_knots(self, count: int) -> Floats:
         """About `count` knots as dense as the blend, each at a multiple of a power of two.

@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from plmx.arrays import Floats
 from plmx.bases import KINDS
 from plmx.bases.sites import Sites
 from plmx.bases.splines import Splines
@@ -18,13 +19,32 @@ from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 _SHARED_KNOTS = 1200
 
 
-def fine_layout(plan: Plan, specs: Sequence[SmoothSpec], sample: Block) -> Layout:
-    """Knots that follow the rows, and that other samples of like rows mostly share."""
-    spaces = [
-        tuple(own for margin in spec.margins for own in _fine_space(specs, spec, margin, sample))
-        for spec in specs
-    ]
+def fine_layout(
+    plan: Plan, specs: Sequence[SmoothSpec], sample: Block, earlier: Sequence[Layout] = ()
+) -> Layout:
+    """Knots that follow the rows, and that other samples of like rows mostly share.
+
+    Rows that were summed in `earlier` layouts cannot be projected on new knots in a long tail,
+    where they are few and uneven, so there only the knots that they had are kept.
+    """
+    spaces: list[Space] = []
+    for position, spec in enumerate(specs):
+        space = [own for margin in spec.margins for own in _fine_space(specs, spec, margin, sample)]
+        if len(spec.slots) == len(space) == 1 and isinstance(own := space[0], Splines):
+            x, knots = sample.numbers(spec.slots)[0], own.breaks
+            if spec.margins[0].knots is None and _has_long_tail(own, x):
+                low, high = np.quantile(x, [0.01, 0.99])
+                for layout in earlier:
+                    had = cast(Splines, layout.smooths[position].space[0]).breaks
+                    inside = (knots > had[0]) & (knots < had[-1])
+                    knots = knots[~inside | np.isin(knots, had) | ((knots > low) & (knots < high))]
+                space = [Splines(np.union1d(knots, own.breaks[[0, -1]]))]
+        spaces.append(tuple(space))
     return Layout.of(plan, specs, spaces, sample)
+
+
+def _has_long_tail(splines: Splines, x: Floats) -> bool:
+    return bool(np.ptp(splines.breaks) > 10 * np.ptp(np.quantile(x, [0.25, 0.75])))
 
 
 def mergeable(layout: Layout, plan: Plan, specs: Sequence[SmoothSpec], sample: Block) -> Layout:
@@ -37,9 +57,10 @@ def mergeable(layout: Layout, plan: Plan, specs: Sequence[SmoothSpec], sample: B
     for position, columns in layout.smooths.items():
         spec = columns.spec
         for margin, own in zip(spec.margins, columns.space, strict=True):
-            if margin.size is None and isinstance(own, Splines) and margin.kind != "tp":
-                low, high = np.quantile(sample.numbers(margin.slots)[0], [0.25, 0.75])
-                long_tailed = len(spec.slots) == 1 and np.ptp(own.breaks) > 10 * (high - low)
+            from_data = margin.size is None or (margin.only_ends and margin.kind == "cc")
+            if from_data and isinstance(own, Splines) and margin.kind != "tp":
+                x = sample.numbers(margin.slots)[0]
+                long_tailed = len(spec.slots) == 1 and _has_long_tail(own, x)
                 if margin.only_ends or (long_tailed and margin.knots is None):
                     fine = cast(Splines, _fine_space(specs, spec, margin, sample)[0])
                     # Evenly spaced knots nest, but for rounding.
@@ -68,6 +89,7 @@ def _fine_space(
             return (basis.raw,)
     if n_axes == 1:
         n_single = sum(n_curves(own, sample.tally) for own in specs if len(own.slots) == 1)
+        count = 2 * count - 1 if n_single <= 2 else count
         count = max(min(count, _SHARED_KNOTS // n_single), 17, 2 * (margin.size or 0))
     elif n_curves(spec, sample.tally) > 4 or n_axes > 2:
         count = max(count // 2, 7)

@@ -1,6 +1,6 @@
 """Builds each smooth's bases from a sample of the rows, and enlarges those that prove too small."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from plmx.bases import KINDS
 from plmx.bases.basis import Basis, Request
+from plmx.bases.radial import Radial
 from plmx.bases.sites import Sites
-from plmx.bases.splines import wrapped
+from plmx.bases.splines import Splines, wrapped
 from plmx.bases.thin_plate import default_order, n_monomials
 from plmx.design.blocks import Block
 from plmx.design.smooth_spec import MarginSpec, SmoothSpec
@@ -20,8 +21,8 @@ from plmx.design.tally import Tally
 MOST_ROOM = {1: 513, 2: 33, 3: 9}
 STREAM_ROOM = {1: 129, 2: 17, 3: 9}
 _MOST_THIN_PLATE = 250
-# No basis grows if the model would then have more coefficients than this.
-_MOST_GROWN = 2500
+# No basis grows past this many coefficients in the model, or this share of its rows.
+_MOST_GROWN, _MOST_SHARE = 2500, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,12 @@ class SmoothBases:
     @property
     def n_columns(self) -> int:
         return self.n_curves * prod(margin.size for margin in self.margins)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether some margin has neither a given size nor all the functions that it could use."""
+        pairs = zip(self.spec.margins, self.margins, strict=True)
+        return any(spec.size is None and not basis.full for spec, basis in pairs)
 
     def grown(self, axes: Collection[int], in_stream: bool) -> "SmoothBases":
         """With about twice the room on those of the axes that can have it."""
@@ -57,20 +64,33 @@ class SmoothBases:
         if len(margin.slots) > 1:
             return _MOST_THIN_PLATE // (2 if in_stream else 1)
         # With knots given, a stream and a single fit must agree.
-        rooms = STREAM_ROOM if in_stream or margin.knots is not None else MOST_ROOM
+        limited = margin.knots is not None or (in_stream and len(self.spec.slots) > 1)
+        rooms = STREAM_ROOM if limited else MOST_ROOM
         return rooms.get(len(self.spec.slots), 0)
 
 
-def build_bases(specs: Sequence[SmoothSpec], sample: Block) -> tuple[SmoothBases, ...]:
-    """Each basis at its starting size. The sample's tally is that of all the rows."""
+def build_bases(
+    specs: Sequence[SmoothSpec],
+    sample: Block,
+    within: Mapping[int, Sequence[Splines | Radial]] | None = None,
+) -> tuple[SmoothBases, ...]:
+    """Each basis at its starting size. The sample's tally is that of all the rows.
+
+    `within` has, by position, the splines in which a stream has summed its smooths.
+    """
     tally = sample.tally
     counts = [n_curves(spec, tally) for spec in specs]
     n_single = sum(
         count for spec, count in zip(specs, counts, strict=True) if len(spec.margins) == 1
     )
     built = []
-    for spec, count in zip(specs, counts, strict=True):
+    for position, (spec, count) in enumerate(zip(specs, counts, strict=True)):
         sites = tuple(margin_sites(margin, sample) for margin in spec.margins)
+        if len(space := (within or {}).get(position, ())) == len(sites):
+            sites = tuple(
+                (replace(own[0], allowed=raw.breaks),) if isinstance(raw, Splines) else own
+                for own, raw in zip(sites, space, strict=True)
+            )
         room = 33 if tally.n_obs >= 150 * count and n_single <= 16 else 17 if n_single <= 100 else 9
         rooms = tuple(_first_room(spec, margin, room) for margin in spec.margins)
         margins = []
@@ -84,7 +104,7 @@ def build_bases(specs: Sequence[SmoothSpec], sample: Block) -> tuple[SmoothBases
 
 
 def grown_bases(
-    bases: Sequence[SmoothBases], pressed: Sequence[Collection[int]], in_stream: bool
+    bases: Sequence[SmoothBases], pressed: Sequence[Collection[int]], n_rows: int, in_stream: bool
 ) -> tuple[SmoothBases, ...] | None:
     """The bases with more room on each one's `pressed` axes, or None if none can have it."""
     grown = list(bases)
@@ -93,7 +113,7 @@ def grown_bases(
         others = (
             sum(other.n_columns for other in grown if other.margins) - grown[position].n_columns
         )
-        if others + own.n_columns <= _MOST_GROWN:
+        if others + own.n_columns <= min(_MOST_GROWN, _MOST_SHARE * n_rows):
             grown[position] = own
     return None if grown == list(bases) else tuple(grown)
 
@@ -122,7 +142,10 @@ def build_margin(spec: SmoothSpec, margin: MarginSpec, sites: Sequence[Sites], r
         # So few values leave nothing for a basis to decide.
         kind = margin.kind if KINDS[margin.kind].cyclic else "cr"
         return KINDS[kind].build(Request(spec.label, None, 3), sites)
-    return KINDS[margin.kind].build(request, sites)
+    basis = KINDS[margin.kind].build(request, sites)
+    # A tensor multiplies its margins' numbers of raw splines.
+    most = basis.size + 4 + basis.size * (len(spec.margins) == 2)
+    return basis.thinned(most) if len(spec.margins) > 1 else basis
 
 
 def _first_room(spec: SmoothSpec, margin: MarginSpec, single: int) -> int:

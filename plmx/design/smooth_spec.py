@@ -60,7 +60,10 @@ def smooth_specs(plan: Plan, knots: Any = None, pinned: bool = False) -> tuple[S
     )
     labels = [spec.label for spec in specs]
     if twice := [label for label in labels if labels.count(label) > 1]:
-        raise PlmxError(f"The formula has {twice[0]} more than once.")
+        raise PlmxError(
+            f"The formula has {twice[0]} more than once. For a random effect beside a smooth "
+            'of the same variable, write s(factor(x), bs="re").'
+        )
     return specs
 
 
@@ -77,7 +80,7 @@ def _knots(plan: Plan, knots: Any) -> dict[str, Floats]:
                 f"knots= names {name!r}, which is in no smooth. {suggestion(name, labels)}"
             )
         own = np.empty(0)
-        if np.ndim(values) == 1:
+        if np.asarray(values, dtype=object).ndim == 1:
             own = as_numbers(f"knots[{name!r}]", read_column(name, list(values)))
         if not 2 <= len(own) <= MAX_COLUMNS or not np.isfinite(own).all() or not np.ptp(own):
             raise PlmxError(

@@ -32,7 +32,7 @@ class Gaussian(Family):
         return (y - mean) ** 2
 
     def first_means(self, y: Floats, weights: Floats | None, average: float) -> Floats:
-        return average * np.maximum(y / average, 0.1)
+        return y if self.is_linear else average * np.maximum(y / average, 0.1)
 
     def _likelihood_parts(self, y: Floats, weights: Floats | None) -> tuple[float, Histogram]:
         return 0.0 if weights is None else np.log(weights).sum() / 2, Histogram.of(y[:0])

@@ -104,6 +104,11 @@ def check_expression(node: Node) -> None:
 def _arguments(call: Call) -> list[Node]:
     if call.function in _TERM_CALLS:
         raise PlmxError(f"{text(call)} must be a term of its own, not part of another.")
+    if call.function == "cbind":
+        raise PlmxError(
+            "Formulas have no cbind. For successes and failures, write I(s / (s + f)) as the "
+            "response, and give a column of s + f as weights."
+        )
     if call.function not in FUNCTIONS:
         known = sorted([*FUNCTIONS, *_TERM_CALLS])
         raise PlmxError(

@@ -59,6 +59,10 @@ class GAMFit(AdditiveFit):
     def response(self, predictor: Floats) -> Floats:
         if self.family.is_linear:
             return predictor
+        if self.family.link.name == "inverse":
+            # Past zero the link has no mean of the right sign, so the mean is held at a large one.
+            average = self.solution.response.total / self.solution.response.mass
+            predictor = np.maximum(predictor * average, 1e-9) / average
         return np.clip(self.family.link.mean(predictor), *self.family.bounds)
 
     def observed(self, block: Block) -> Floats:
@@ -72,20 +76,22 @@ class GAMFit(AdditiveFit):
         if family.is_linear:
             return super().intervals(block, offset, level, kind)
         predictor, se, *ends = super().intervals(block, offset, level, "mean")
-        mean = self.response(predictor)
+        mean, ends = (
+            self.response(predictor),
+            [*np.sort([self.response(own) for own in ends], axis=0)],
+        )
         with np.errstate(all="ignore"):
             se = se * np.abs(family.link.slope(predictor, mean))
             if kind == "mean":
-                if family.link.name == "inverse":
-                    # An interval that reaches zero has no bound on that side.
-                    ends = [np.where(own * predictor > 0, own, 0 * predictor) for own in ends[::-1]]
-                return [mean, se, self.response(ends[0]), self.response(ends[1])]
+                return [mean, se, *ends]
             scale = self.noise / (1.0 if family.counts else self.mean_weight)
-            inside = np.clip(mean, family.bounds[0] + 1e-100, family.bounds[1])
-            variance = scale * family.variance(inside) + se**2
-            shares = (1 - level) / 2, (1 + level) / 2
-            ends = [family.quantile(share, inside, variance, scale) for share in shares]
-        return [mean, np.sqrt(variance), *ends]
+            # Two moments cannot describe so uncertain a mean, so its own bounds are used.
+            vague, bounds = se > (mean - family.bounds[0]) / 2, []
+            for share, end in zip(((1 - level) / 2, (1 + level) / 2), ends, strict=True):
+                own = np.maximum(np.where(vague, end, mean), family.bounds[0] + 1e-100)
+                variance = scale * family.variance(own) + se**2 * ~vague
+                bounds.append(family.quantile(share, own, variance, scale))
+            return [mean, np.sqrt(scale * family.variance(mean) + se**2), *bounds]
 
     def residuals(self, block: Block, predictor: Floats, kind: str) -> Floats:
         family, y, mean = self.family, self.observed(block), self.response(predictor)
@@ -128,7 +134,8 @@ class GAMFit(AdditiveFit):
             inverse = solution.inverse[own, own]
             return variance_test(estimate, covariance, inverse, penalty, self.noise, df)
         rank = max(self._spread_edfs[own].sum(), 1.0)
-        return leading_test(estimate, covariance, solution.gram[own, own], rank, df)
+        working = self.noise * solution.inverse[own, own]
+        return leading_test(estimate, covariance, working, solution.gram[own, own], rank, df)
 
     @cached_property
     def _likelihood_df(self) -> float:
@@ -185,13 +192,16 @@ class GAMFit(AdditiveFit):
             notes.append(f"The mean is the probability of {self._response.success!r}.")
         if self.solution.smoothness.searched.any():
             notes.append(f"Smoothness was chosen by {self._settings.criterion.upper()}.")
-        pressed = [
-            smooth.spec.label
-            for smooth, axes in zip(self.coordinates.bases, self.solution.pressed(), strict=True)
-            if None in smooth.spec.sp and any(not smooth.margins[axis].full for axis in axes)
-        ]
-        if pressed and self.noise and not self.solution.large_enough:
-            notes.append(f"The basis may be too small for {', '.join(pressed)}. Try a larger k.")
+        solution, small = self.solution, []
+        for position, axes in enumerate(solution.pressed()):
+            smooth = self.coordinates.bases[position]
+            pressed = None in smooth.spec.sp and not all(smooth.margins[j].full for j in axes)
+            if position in solution.rough or (pressed and not solution.large_enough):
+                small.append(smooth.spec.label)
+        if small and self.noise:
+            notes.append(f"The basis may be too small for {', '.join(small)}. Try a larger k.")
         if not self.noise:
-            notes.append("The fit is exact, so there is no noise to test against.")
+            notes.append(
+                "The fit is exact to within rounding, so there is no noise to test against."
+            )
         return notes

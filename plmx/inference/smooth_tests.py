@@ -11,22 +11,25 @@ from plmx.inference.hypotheses import f_tail
 
 
 def leading_test(
-    estimate: Floats, covariance: Floats, gram: Floats, rank: float, df: float
+    estimate: Floats, covariance: Floats, working: Floats, gram: Floats, rank: float, df: float
 ) -> tuple[float, float, float]:
     """A Wald test on the `rank` directions in which the fitted curve varies most.
 
-    The last has a fractional weight. Returns F, its degrees of freedom and the p-value. See Wood
+    The last has a fractional weight. The statistic uses the model's `working` covariance, since a
+    sandwich is too noisy to invert, and `covariance` gives its spread.
+
+    Returns F, its degrees of freedom and the p-value. See Wood
     (2013), On p-values for smooth components of an extended generalized additive model,
     Biometrika 100.
     """
     sizes, turns = np.linalg.eigh(gram)
     root = turns * np.sqrt(np.maximum(sizes, 0.0))
-    variances, directions = np.linalg.eigh(root.T @ covariance @ root)
-    variances, effects = variances[::-1], (estimate @ root @ directions)[::-1]
-    weights = np.clip(rank - np.arange(len(effects)), 0.0, 1.0)
-    used = (weights > 0) & (variances > 1e-14 * variances[0])
-    statistic = weights[used] @ (effects[used] ** 2 / variances[used])
-    return _referred(statistic, weights[used].sum(), weights[used] @ weights[used], df)
+    variances, directions = np.linalg.eigh(root.T @ working @ root)
+    weights = np.clip(rank - np.arange(len(variances))[::-1], 0.0, 1.0)
+    used = (weights > 0) & (variances > 1e-14 * variances[-1])
+    lines = root @ directions[:, used] * np.sqrt(weights[used] / variances[used])
+    spread = lines.T @ covariance @ lines
+    return _referred(np.sum((estimate @ lines) ** 2), np.trace(spread), np.sum(spread**2), df)
 
 
 def variance_test(

@@ -1,4 +1,4 @@
-"""Fits an additive model, and enlarges the bases that it presses against while that helps."""
+"""Fits an additive model: from one cross-product if it is Gaussian, and otherwise by PIRLS."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
 from plmx.design.layout import Layout, spans_constant
 from plmx.design.plan import Plan
-from plmx.design.smooth_bases import SmoothBases, build_bases, grown_bases
+from plmx.design.smooth_bases import SmoothBases, build_bases
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 from plmx.families.family import ResponseSums
@@ -19,6 +19,7 @@ from plmx.families.special import Histogram
 from plmx.passes.local import HeldRows, Rows, total_over
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.criteria import Criterion, Quadratic
+from plmx.solvers.growth import Solver, grow
 from plmx.solvers.pirls import Pirls
 from plmx.solvers.smoothness import choose_smoothness
 from plmx.solvers.working import Response
@@ -27,8 +28,6 @@ from plmx.summaries.thinned import Thinned
 
 # A generalised fit to more than four times this many rows starts from one to this many.
 _PILOT_ROWS = 1 << 14
-# Larger bases are kept if they gain this much in twice the log-likelihood.
-_LEAST_GAIN = 2.0
 
 
 def layout_of(plan: Plan, bases: Sequence[SmoothBases], sample: Block) -> Layout:
@@ -50,16 +49,22 @@ def fit_gaussian(
     settings: Settings,
     sample: Block,
     summarise: Callable[[Layout, float], SplineGram],
-    in_stream: bool = False,
+    checked: Block | None = None,
+    within: Layout | None = None,
 ) -> Solution:
-    """`summarise` gives the rows' cross-product in any layout, about any level."""
+    """`summarise` gives the rows' cross-product in any layout, about any level.
+
+    Bases grow by the residuals of `checked`. A stream's knots are among those of `within`.
+    """
     level = response_level(plan, sample)
 
     def solve(bases: Sequence[SmoothBases], _: Solution | None) -> Solution:
         sums = summarise(layout_of(plan, bases, sample), level)
         return solve_gaussian(sums, bases, settings, sample.tally)
 
-    return _grow(solve, build_bases(settings.specs, sample), None, settings.criterion, in_stream)
+    spaces = {} if within is None else {j: own.space for j, own in within.smooths.items()}
+    bases = build_bases(settings.specs, sample, spaces)
+    return grow(solve, bases, None, settings.criterion, checked or sample, within is not None)
 
 
 def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:
@@ -106,40 +111,21 @@ def solve_gaussian(
 
 
 def fit_general(plan: Plan, settings: Settings, sample: Thinned, rows: Rows) -> Solution:
-    block = sample.block
+    block, checked = sample.block, sample.limited(_PILOT_ROWS).block
     response = Response.of(plan, block.tally)
     bases, start = build_bases(settings.specs, block), None
 
-    def solver(pirls: Pirls, looseness: float) -> Callable[..., Solution]:
+    def solver(pirls: Pirls, looseness: float) -> Solver:
         return lambda own, start: pirls.fit(layout_of(plan, own, block), own, start, looseness)
 
     if block.tally.n_obs > 4 * _PILOT_ROWS:
         # Whatever stops a pilot, the fit to all the rows will say if it matters.
         with suppress(PlmxError):
             few = replace(settings, max_iter=min(settings.max_iter, 12))
-            pilot = Pirls(HeldRows(sample.limited(_PILOT_ROWS).block), few, response, block.tally)
-            found = _grow(solver(pilot, 1e5), bases, None, settings.criterion)
+            pilot = Pirls(HeldRows(checked), few, response, block.tally)
+            found = grow(solver(pilot, 1e5), bases, None, settings.criterion, checked)
             if found.converged and found.separated is None:
                 bases, start = found.coordinates.bases, found
     pirls = Pirls(rows, settings, response, block.tally)
-    solution = _grow(solver(pirls, 1.0), bases, start, settings.criterion)
+    solution = grow(solver(pirls, 1.0), bases, start, settings.criterion, checked)
     return replace(solution, null_deviance=pirls.null_deviance(solution))
-
-
-def _grow(
-    solve: Callable[[Sequence[SmoothBases], Solution | None], Solution],
-    bases: Sequence[SmoothBases],
-    start: Solution | None,
-    criterion: str,
-    in_stream: bool = False,
-) -> Solution:
-    solution = solve(bases, start)
-    while solution.converged and solution.separated is None and solution.deviance > 0:
-        grown = grown_bases(solution.coordinates.bases, solution.pressed(), in_stream)
-        if grown is None:
-            break
-        larger = solve(grown, solution)
-        if larger.score(criterion) > solution.score(criterion) - _LEAST_GAIN:
-            return replace(solution, large_enough=True)
-        solution = larger
-    return solution

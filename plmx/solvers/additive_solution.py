@@ -60,6 +60,8 @@ class Solution:
     separated: str | None = None
     # Whether larger bases were tried, and did no better.
     large_enough: bool = False
+    # The smooths along which the residuals still show detail.
+    rough: frozenset[int] = frozenset()
 
     @property
     def penalty(self) -> Floats:

@@ -75,7 +75,9 @@ class AdditiveState:
         if sums is None:
             return self._solved(sample, HeldRows(sample.block))
         summarise = partial(sums.moved, sample=sample.block)
-        solution = fit_gaussian(self.plan, self.settings, sample.block, summarise, True)
+        solution = fit_gaussian(
+            self.plan, self.settings, sample.block, summarise, within=sums.layout
+        )
         return replace(self, solution=solution)
 
     def _solved(self, sample: Thinned, rows: Rows) -> "AdditiveState":
@@ -91,9 +93,11 @@ class AdditiveState:
             sums = gram_over(rows, finer, level)
             return sums if finer is layout else sums.moved(layout, level, kept.block)
 
+        solution = None
         if settings.family.is_linear:
-            solution = fit_gaussian(plan, settings, sample.block, summarise)
-        else:
+            solution = fit_gaussian(plan, settings, sample.block, summarise, kept.block)
+        # Sums of squares cannot tell a fit this close from an exact one, but residuals can.
+        if solution is None or solution.deviance < 1e-9 * solution.null_deviance:
             solution = fit_general(plan, settings, sample, rows)
         if settings.cov_type != "classical":
             response = Response.of(plan, sample.block.tally)
@@ -105,7 +109,8 @@ class AdditiveState:
         sample = cast(Thinned, merged(self.sample, other.sample))
         if sample.is_whole and sample.block.n_rows <= KEPT_ROWS[1]:
             return AdditiveState(self.plan, self.settings, True, sample)
-        layout = fine_layout(self.plan, self.settings.specs, sample.block)
+        earlier = [own.sums.layout for own in (self, other) if own.sums is not None]
+        layout = fine_layout(self.plan, self.settings.specs, sample.block, earlier)
         level = response_level(self.plan, sample.block)
         added = other._sums_in(layout, level) if rows is None else gram_over(rows, layout, level)
         sums = merged(self._sums_in(layout, level), added)

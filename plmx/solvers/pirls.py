@@ -100,7 +100,8 @@ class Pirls:
     def _level(self, layout: Layout) -> float:
         family = self._settings.family
         low, high = (0.0, np.inf) if family.link.name == "log" else family.bounds
-        if not (low < self._average < min(high, family.bounds[1]) and self._average):
+        inside = low < self._average < min(high, family.bounds[1])
+        if not (inside and (self._average or family.is_linear)):
             raise PlmxError(
                 f"{layout.plan.variables[0].label!r} has a mean of {self._average:g}, which the "
                 f"{family.title} family cannot fit with the {family.link.name} link."
@@ -124,8 +125,8 @@ class Pirls:
         opening_deviance = working["deviance"]
         deviance = opening_deviance + working["origin"]
         score = coordinates.lines(working.sums.vectors[0])
-        floor = 1e-13 * abs(deviance) + 1e-300
-        quadratic = Quadratic(first_gram, score, deviance, np.zeros(len(score)), floor)
+        first_floor = 1e-13 * abs(deviance) + 1e-280
+        quadratic = Quadratic(first_gram, score, deviance, np.zeros(len(score)), first_floor)
         smoothness = self._smooth(coordinates, quadratic, family, None)
         point = _Point(smoothness.fit.coefficients, self._theta_step(family, working)[0])
         before = _Point(coordinates.constant[coordinates.kept] * self._level(layout), point.family)
@@ -149,6 +150,8 @@ class Pirls:
                 tilt = own_tilt
                 theta_tilt = working["theta_tilt"] * (settings.criterion == "reml")
             gram, deviance = coordinates.gram(working.sums.gram), working["deviance"]
+            # A Gaussian deviance is a sum of squared residuals, which keeps twice the digits.
+            floor = 1e-13 * max(deviance, first_floor) if family.is_linear else first_floor
             quadratic = Quadratic(
                 gram, score, max(deviance, floor), before.coefficients, floor, tilt
             )
@@ -195,6 +198,8 @@ class Pirls:
         # Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to
         # sparse data, Biometrika 99.
         pearson = working["pearson"] / (1 + max(working["skew"] / n_rows, -0.9))
+        if family.is_linear:
+            pearson = deviance = deviance * (deviance > 2 * floor)
         return Solution(
             coordinates,
             point.family,

@@ -49,7 +49,7 @@ def choose_smoothness(
             f"than the {criterion.n_rows} rows that it has."
         )
     low, middle, high = _landmarks(quadratic.gram.diagonal(), lines)
-    point, low, flat, high = middle, low - 16, high + 3, high + 18
+    point, low, flat, high = middle, low - 32, high + 3, high + 18
     if start is not None:
         low, high = np.clip(start - reach, low, high), np.clip(start + reach, low, high)
         point = np.clip(np.minimum(start, flat) if revive else start, low, high)
