@@ -1,0 +1,133 @@
+"""The design on which rows are chosen when their responses are not to be used."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.bases import KINDS
+from plmx.bases.rows import QuadraticForm
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Coordinates
+from plmx.design.plan import Plan
+from plmx.design.smooth_bases import SmoothBases, build_bases, build_margin
+from plmx.errors import PlmxError
+from plmx.passes.local import HeldRows
+from plmx.solvers.additive import fit_general, gram_over, layout_of
+from plmx.solvers.additive_solution import Settings
+from plmx.solvers.additive_state import KEPT_ROWS
+from plmx.solvers.row_pool import Features, each_row, whitener
+from plmx.solvers.working import Response
+from plmx.summaries.thinned import Thinned
+
+BASES = ("generous", "model")
+# The least size of a generous basis in one variable.
+_GENEROUS = 17
+# A pilot's weights are held within this factor of their mean, since it may be wild in places.
+_WEIGHT_RANGE = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionBasis:
+    """Bases for the rows of a block, whose response is hidden, and the sample that placed them."""
+
+    plan: Plan
+    block: Block
+    sample: Block
+    bases: tuple[SmoothBases, ...]
+
+    @classmethod
+    def of(cls, plan: Plan, settings: Settings, block: Block) -> "SelectionBasis":
+        """The model's own bases. One that grows with the data has the size that it starts from."""
+        block = replace(block, values={**block.values, 0: np.broadcast_to(0.0, block.n_rows)})
+        sample = Thinned.of(block, plan, *KEPT_ROWS, settings.seed).block
+        few = replace(sample, tally=replace(sample.tally, n_obs=1))
+        return cls(plan, block, sample, build_bases(settings.specs, few))
+
+    def generous(self) -> "SelectionBasis":
+        """With room for what each smooth of one variable would miss."""
+        return replace(self, bases=tuple(map(_generous, self.bases)))
+
+    def n_coefficients(self) -> int:
+        some = self.sample.reordered(np.arange(min(self.sample.n_rows, 64)))
+        return self._sums(some, 1)[0].map.n_new
+
+    def features(self, weights: Floats | None, n_threads: int) -> Features:
+        """The weighted design, turned and scaled so that the mean of q q' is the identity."""
+        coordinates, raw_gram = self._sums(replace(self.block, weights=weights), n_threads)
+        # No penalty counts, since smoothness is not known without the responses.
+        coordinates, gram = replace(coordinates, sp=0 * np.nan_to_num(coordinates.sp)).identified(
+            raw_gram
+        )
+        matrix = whitener(gram, 1e-10 * gram.diagonal())
+        if not matrix.size:
+            raise PlmxError(f"{self.plan.terms.text()!r} has no column by which to choose rows.")
+        matrix = coordinates.raw_columns(matrix * np.sqrt(self.block.n_rows))
+        scale = None if weights is None else np.sqrt(weights)
+        return Features(self.block, coordinates.layout, matrix, scale)
+
+    def _sums(self, block: Block, n_threads: int) -> tuple[Coordinates, Floats]:
+        layout = layout_of(self.plan, self.bases, self.sample)
+        sums = gram_over(HeldRows(block, n_threads), layout, 0.0)
+        coordinates = Coordinates.of(layout, self.bases, block.tally, sums.totals / sums.n_rows)
+        return coordinates, sums.matrix[:-1, :-1]
+
+
+def _generous(smooth: SmoothBases) -> SmoothBases:
+    if len(smooth.spec.slots) != 1 or not smooth.margins:
+        return smooth
+    (spec,), (own,), (sites,) = smooth.spec.margins, smooth.margins, smooth.sites
+    if len(sites[0].distinct) <= 3:
+        return smooth
+    if spec.size is None and (spec.knots is None or spec.only_ends):
+        # Its penalty, and not its size, limits the detail, and does so evenly along the variable.
+        knots = sites[0].blended_knots(own.size, even=1.0)
+    else:
+        # Here the knots limit it, and those follow the rows.
+        knots = sites[0].blended_knots(max(_GENEROUS, 3 * own.size // 2), even=0.25)
+    kind = "cc" if KINDS[spec.kind].cyclic else "cr"
+    spec = replace(spec, kind=kind, size=None, order=(), knots=knots[None])
+    return replace(smooth, margins=(build_margin(smooth.spec, spec, sites, len(knots)),))
+
+
+def leverages(features: Features, n_threads: int) -> Floats:
+    """q'q for every row."""
+    layout, form = features.layout, QuadraticForm.of(features.matrix @ features.matrix.T)
+
+    def forms(block: Block) -> Floats:
+        return layout.rows(block).times(np.zeros(layout.size), form)[1]
+
+    found = each_row(forms, layout, features.block, n_threads)
+    return found if features.scale is None else found * features.scale**2
+
+
+def working_weights(
+    plan: Plan, settings: Settings, pilot: Block, block: Block, n_threads: int
+) -> Floats | None:
+    """Each row's information under a fit to the pilot rows, or its prior weight if that fails."""
+    # The pilot may lack some levels, whose columns are then aliased.
+    levels = {slot: own for slot, own in block.tally.levels.items() if slot} | {
+        slot: own for slot, own in pilot.tally.levels.items() if not slot
+    }
+    pilot = replace(pilot, tally=replace(pilot.tally, levels=levels))
+    settings = replace(settings, max_iter=min(settings.max_iter, 12))
+    with suppress(PlmxError):
+        sample = Thinned.of(pilot, plan, *KEPT_ROWS, settings.seed)
+        fit = fit_general(plan, settings, sample, HeldRows(pilot))
+        family, layout = fit.family, fit.coordinates.layout
+        coefficients, response = fit.coordinates.raw(fit.coefficients), Response(plan.offsets)
+
+        def information(own: Block) -> Floats:
+            predictor = response.with_offsets(own, layout.rows(own).times(coefficients)[0])
+            with np.errstate(all="ignore"):
+                mean = family.link.mean(predictor)
+                found = family.derivatives(mean, predictor, mean, False, False)[1]
+            return np.broadcast_to(found, own.n_rows)
+
+        typical = information(pilot).mean()
+        if 0 < typical < np.inf:
+            weights = each_row(information, layout, block, n_threads) / typical
+            weights = np.fmin(np.fmax(weights, 1 / _WEIGHT_RANGE), _WEIGHT_RANGE)
+            return weights if block.weights is None else weights * block.weights
+    return block.weights

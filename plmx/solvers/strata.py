@@ -1,0 +1,115 @@
+"""Groups of rows, of which a subsample must keep one each."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from plmx.arrays import Codes, Floats, Mask, Positions
+from plmx.bases.splines import Splines
+from plmx.data.columns import Factor
+from plmx.design.blocks import Block
+from plmx.design.layout import Layout
+from plmx.design.plan import Plan
+from plmx.errors import PlmxError
+
+# A span is thin if a subsample would have fewer rows in it than this.
+_FEW = 2
+_COUNTED_ROWS = 1 << 15
+
+
+def factor_cells(plan: Plan, block: Block) -> list[Codes]:
+    """Each row's level of each factor, or its cell where a term crosses several."""
+    terms = [*plan.linear, *plan.smooths, *((by,) for by in plan.bys if by is not None)]
+    crossed = {frozenset(slot for slot in term if slot in block.tally.levels) for term in terms}
+    strata = []
+    for slots in sorted(sorted(own) for own in crossed if own):
+        if not any(set(slots) < other for other in crossed):
+            first, *rest = (cast(Factor, block.values[slot]) for slot in slots)
+            codes = first.codes
+            for factor in rest:
+                codes = codes * np.int32(len(factor.labels)) + factor.codes
+            strata.append(codes)
+    return strata
+
+
+def thin_spans(layout: Layout, block: Block, count: int) -> list[Codes]:
+    """The spans between a smooth's knots that a random `count` of the rows might well miss."""
+    strata = []
+    for smooth in layout.smooths.values():
+        if len(smooth.space) == 1 and isinstance(splines := smooth.space[0], Splines):
+            (x,), cuts = block.numbers(smooth.spec.slots), splines.breaks[1:-1]
+            some = np.sort(x[:: -(-len(x) // _COUNTED_ROWS)])
+            counts = np.diff(np.searchsorted(some, cuts), prepend=0, append=len(some))
+            thin = counts * count < _FEW * len(some)
+            if thin.any() and not splines.cyclic:
+                strata.append(_span_codes(x, cuts, thin))
+    return strata
+
+
+def _span_codes(x: Floats, cuts: Floats, thin: Mask) -> Codes:
+    """Each value's span if that is thin, or -1. Those in the longest other run need no search."""
+    stops = np.flatnonzero(np.r_[True, thin, True])
+    longest = np.diff(stops).argmax()
+    low, high = np.r_[-np.inf, cuts, np.inf][[stops[longest], stops[longest + 1] - 1]]
+    outside = np.flatnonzero((x < low) | (x >= high))
+    spans = np.searchsorted(cuts, x[outside], side="right")
+    codes = np.full(len(x), -1, dtype=np.int32)
+    codes[outside] = np.where(thin[spans], spans, -1)
+    return codes
+
+
+def outcome_classes(block: Block) -> Codes | None:
+    """Which of its two values each response has, or None if it is not binary."""
+    y = block.values[0]
+    if isinstance(y, Factor):
+        return y.codes if len(y.labels) == 2 else None
+    low, high = block.tally.ranges[:, 0]
+    for own in (y[:100], y):
+        if low == high or not ((own == low) | (own == high)).all():
+            return None
+    return (y == high).astype(np.int32)
+
+
+def representatives(
+    strata: Sequence[Codes], preferred: Positions, costs: Floats | np.random.Generator
+) -> Positions:
+    """A row for each group: its first among `preferred`, or else its cheapest or a random one.
+
+    A code of -1 puts a row in no group.
+    """
+    found = preferred[:0]
+    for codes in strata:
+        rows = np.concatenate([found, preferred])
+        seen, first = np.unique(codes[rows], return_index=True)
+        # The last entry stands for -1.
+        absent = np.ones(codes.max() + 2, dtype=bool)
+        absent[seen] = absent[-1] = False
+        found = np.concatenate([found, rows[first[seen >= 0]]])
+        if absent.any():
+            members = np.flatnonzero(absent[codes])
+            own = costs[members] if isinstance(costs, np.ndarray) else costs.random(len(members))
+            least = np.full(len(absent), np.inf)
+            np.minimum.at(least, codes[members], own)
+            members = members[own == least[codes[members]]]
+            found = np.append(found, members[np.unique(codes[members], return_index=True)[1]])
+    return distinct(found)
+
+
+def distinct(*parts: Positions) -> Positions:
+    """The rows in their order, each where it first appears."""
+    rows = np.concatenate(parts)
+    return rows[np.sort(np.unique(rows, return_index=True)[1])]
+
+
+def holding(rows: Positions, needed: Positions, count: int) -> Positions:
+    """`count` rows in their order, of which the last make way for any that are needed."""
+    needed = distinct(needed)
+    if len(needed) > count:
+        raise PlmxError(
+            f"Keeping the labelled rows, every factor level and both classes of a binary response "
+            f"takes {len(needed):,} rows, which is more than the {count:,} that were asked for."
+        )
+    rows = distinct(rows, needed)
+    spare = ~np.isin(rows, needed)
+    return rows[~spare | (np.cumsum(spare) <= count - len(needed))]

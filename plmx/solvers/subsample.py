@@ -1,0 +1,204 @@
+"""Chooses the rows of a subsample, by each method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+
+from plmx.arrays import Codes, Floats, Positions
+from plmx.data.tables import Table
+from plmx.design.candidates import Candidates
+from plmx.design.plan import Plan
+from plmx.errors import PlmxError, TooFewRowsError
+from plmx.families.discrete import Binomial
+from plmx.passes.local import Pass
+from plmx.solvers.additive_solution import Settings, Solution
+from plmx.solvers.additive_state import AdditiveState
+from plmx.solvers.greedy import MOST_COLUMNS, RULES, extend
+from plmx.solvers.matching import influences, match
+from plmx.solvers.row_pool import draw, marked
+from plmx.solvers.selection_basis import SelectionBasis, leverages, working_weights
+from plmx.solvers.strata import (
+    distinct,
+    factor_cells,
+    holding,
+    outcome_classes,
+    representatives,
+    thin_spans,
+)
+
+METHODS = ("orthogonal", "matched", "variance", "leverage", "uniform")
+_PILOT_ROWS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """`labelled` are positions in the table, which count towards `n_rows`."""
+
+    n_rows: int
+    method: str
+    pool: int | None
+    basis: str
+    labelled: Positions = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Positions in the table, and the factors by which a fit multiplies those rows' weights."""
+
+    method: str
+    rows: Positions
+    weights: Floats
+    n_candidates: int
+    s_value: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    """Chooses rows for one model from tables that can be read again."""
+
+    plan: Plan
+    settings: Settings
+    request: Request
+    tables: Sequence[Table]
+    n_threads: int = 1
+    on_rows: Callable[[int], object] | None = None
+
+    def answered(self) -> Candidates:
+        """The rows that have a response. Those that lack one are no error here."""
+        return Candidates.read(replace(self.plan, drop_missing=True), self.tables)
+
+    def blind(self, answered: Candidates | None) -> Selection:
+        """Choose among all rows with predictors, whether or not they are among the `answered`."""
+        if answered is not None and not answered.block.tally.n_dropped:
+            return self.among(answered, answered)
+        return self.among(Candidates.read_predictors(self.plan, self.tables), answered)
+
+    def among(self, candidates: Candidates, answered: Candidates | None) -> Selection:
+        """Responses give a link its working weights and a binomial its classes, and no more."""
+        request, block, count = self.request, candidates.block, self.request.n_rows
+        labelled, rng = self._start(candidates)
+        basis = SelectionBasis.of(self.plan, self.settings, block)
+        n_columns = basis.n_coefficients()
+        self._check_coefficients(n_columns)
+        strata = factor_cells(self.plan, block)
+        prior, weights, s_value = block.weights, np.ones(count), np.nan
+        classes: list[Codes] = []
+        if answered is not None and answered.block.n_rows and not self.settings.family.is_linear:
+            classes = self._classes(candidates, answered)
+            if request.method != "uniform":
+                pilot = answered.subset(self._pilot(answered, rng))
+                prior = working_weights(self.plan, self.settings, pilot, block, self.n_threads)
+
+        if request.method == "uniform":
+            rows = _filled(labelled, count, block.n_rows, rng)
+        elif request.method == "leverage":
+            shares = leverages(basis.features(prior, self.n_threads), self.n_threads)
+            shares = np.maximum(shares * (count / shares.sum()), 1e-3 * count / len(shares))
+            rows = _by_priority(shares, labelled, count, rng)
+        else:
+            if request.basis == "generous":
+                generous = basis.generous()
+                if (n_generous := generous.n_coefficients()) <= min(count, MOST_COLUMNS):
+                    basis, n_columns = generous, n_generous
+            if n_columns > MOST_COLUMNS:
+                raise PlmxError(
+                    f"method={request.method!r} takes at most {MOST_COLUMNS:,} coefficients, and "
+                    f"the model has {n_columns:,}. The methods that are not greedy take more."
+                )
+            start = distinct(labelled, representatives(strata, labelled, rng))
+            rows, s_value = extend(
+                basis.features(prior, self.n_threads),
+                holding(start, start, count),
+                count,
+                RULES[request.method],
+                request.pool,
+                rng,
+                self.on_rows,
+            )
+        needed = np.append(labelled, representatives(strata + classes, rows, rng))
+        rows = holding(rows, needed, count)
+        if request.method not in RULES:
+            rows[len(labelled) :].sort()
+        if request.method == "leverage":
+            weights = 1 / np.minimum(shares[rows], 1.0)
+            weights /= weights.mean()
+        return Selection(request.method, candidates.positions(rows), weights, block.n_rows, s_value)
+
+    def matched(self, candidates: Candidates) -> tuple[Selection, AdditiveState]:
+        """The rows, and the fit to all the rows that they reproduce."""
+        block, count = candidates.block, self.request.n_rows
+        labelled, rng = self._start(candidates)
+        every = Pass(self.plan, self.tables, n_threads=self.n_threads, on_rows=self.on_rows)
+        state = AdditiveState(self.plan, self.settings).absorb(every).solved()
+        full = cast(Solution, state.solution)
+        self._check_coefficients(len(full.coefficients))
+        features, mean = influences(full, block, self.n_threads)
+        strata = factor_cells(self.plan, block)
+        if (classes := outcome_classes(block)) is not None:
+            strata.append(classes)
+        # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
+        costs = np.abs(cast(Floats, features.scale))
+        needed = distinct(labelled, representatives(strata, labelled, costs))
+        tails = representatives(thin_spans(features.layout, block, count), needed, costs)
+        fixed = holding(distinct(needed, tails), needed, min(count, len(needed) + count // 4))
+        rows = _filled(fixed, count, block.n_rows, rng)
+        rows = match(features, mean, rows, len(fixed), rng)
+        rows[len(labelled) :].sort()
+        weights = np.full(count, block.n_rows / count)
+        return Selection("matched", candidates.positions(rows), weights, block.n_rows), state
+
+    def _start(self, candidates: Candidates) -> tuple[Positions, np.random.Generator]:
+        request, tally = self.request, candidates.block.tally
+        if request.n_rows > tally.n_obs:
+            advice = ' To choose rows that have no response yet, use method="orthogonal".'
+            raise TooFewRowsError(
+                f"{request.n_rows:,} rows were asked for, and the data has {tally.n_obs:,} "
+                f"sample(s) to choose from ({tally.n_dropped:,} rows were dropped as missing)."
+                + advice
+                * (request.method == "matched" and tally.n_dropped > 0)
+            )
+        labelled = candidates.rows(request.labelled)
+        if (labelled < 0).any():
+            raise PlmxError(
+                f"labelled= has row {request.labelled[labelled.argmin()]}, which cannot be used: "
+                "it has a missing value, or a weight of zero."
+            )
+        # The data may well have been simulated from the plain seed.
+        return labelled, np.random.default_rng([self.settings.seed, tally.n_obs, len(labelled), 1])
+
+    def _check_coefficients(self, count: int) -> None:
+        if self.request.n_rows < count:
+            raise PlmxError(
+                f"{self.request.n_rows:,} rows are fewer than the model's {count:,} coefficients. "
+                "Ask for more rows, or give the smooths a smaller k."
+            )
+
+    def _classes(self, candidates: Candidates, answered: Candidates) -> list[Codes]:
+        binary = isinstance(self.settings.family, Binomial)
+        if not binary or (classes := outcome_classes(answered.block)) is None:
+            return []
+        codes = np.full(candidates.block.n_rows, -1, dtype=np.int32)
+        codes[candidates.rows(answered.positions(np.arange(len(classes))))] = classes
+        return [codes]
+
+    def _pilot(self, answered: Candidates, rng: np.random.Generator) -> Positions:
+        n_rows = answered.block.n_rows
+        rows = rng.choice(n_rows, min(n_rows, _PILOT_ROWS), replace=False)
+        classes = outcome_classes(answered.block)
+        return distinct(rows, representatives([] if classes is None else [classes], rows, rng))
+
+
+def _filled(rows: Positions, count: int, n_rows: int, rng: np.random.Generator) -> Positions:
+    return np.append(rows, draw(rng, marked(rows, n_rows), len(rows), count - len(rows)))
+
+
+def _by_priority(
+    shares: Floats, labelled: Positions, count: int, rng: np.random.Generator
+) -> Positions:
+    """Sequential Poisson sampling, in which a row's chance is very nearly its share, up to 1."""
+    ranks = rng.random(len(shares)) / shares
+    ranks[labelled] = -1.0
+    rows = np.argpartition(ranks, count - 1)[:count]
+    return distinct(labelled, rows[np.argsort(ranks[rows])])
