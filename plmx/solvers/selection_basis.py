@@ -12,6 +12,7 @@ from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases, build_bases, build_margin
+from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 from plmx.errors import PlmxError
 from plmx.passes.local import HeldRows
 from plmx.solvers.additive import fit_general, gram_over, layout_of
@@ -24,6 +25,7 @@ from plmx.summaries.thinned import Thinned
 BASES = ("generous", "model")
 # The least size of a generous basis in one variable.
 _GENEROUS = 17
+_CURVED = 6
 # A pilot's weights are held within this factor of their mean, since it may be wild in places.
 _WEIGHT_RANGE = 100.0
 
@@ -48,6 +50,29 @@ class SelectionBasis:
     def generous(self) -> "SelectionBasis":
         """With room for what each smooth of one variable would miss."""
         return replace(self, bases=tuple(map(_generous, self.bases)))
+
+    def curved(self) -> "SelectionBasis":
+        """With a small curve beside each linear term in one number.
+
+        Columns stay orthogonal most easily where a linear term is near its mean, so the S-value
+        would favour rows that say little of its slope. Curves make it take the whole range.
+        """
+        tally = self.block.tally
+        taken = {*tally.levels, *(own[0] for own in self.plan.smooths if len(own) == 1)}
+        slots = [own for own in self.plan.linear if len(own) == 1 and own[0] not in taken]
+        specs = [
+            SmoothSpec(label, "s", own, None, (MarginSpec(own, "cr", _CURVED, (), None),), (None,))
+            for own in slots
+            for label in self.plan.labels(own)
+        ]
+        return replace(self, bases=(*self.bases, *build_bases(specs, self.sample)))
+
+    @property
+    def n_columns(self) -> int:
+        """An upper bound on `n_coefficients` that costs nothing, however wide the design."""
+        random = [own.spec.slots for own in self.bases if not own.margins]
+        widths = self.block.tally.widths(replace(self.plan, linear=(*self.plan.linear, *random)))
+        return 1 + sum(widths) + sum(own.n_columns for own in self.bases if own.margins)
 
     def n_coefficients(self) -> int:
         some = self.sample.reordered(np.arange(min(self.sample.n_rows, 64)))

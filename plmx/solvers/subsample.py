@@ -82,6 +82,8 @@ class Selector:
         basis = SelectionBasis.of(self.plan, self.settings, block)
         n_columns = basis.n_coefficients()
         self._check_coefficients(n_columns)
+        if request.method in RULES:
+            basis = self._greedy_basis(basis, n_columns)
         strata = factor_cells(self.plan, block)
         prior, weights, s_value = block.weights, np.ones(count), np.nan
         classes: list[Codes] = []
@@ -98,15 +100,6 @@ class Selector:
             shares = np.maximum(shares * (count / shares.sum()), 1e-3 * count / len(shares))
             rows = _by_priority(shares, labelled, count, rng)
         else:
-            if request.basis == "generous":
-                generous = basis.generous()
-                if (n_generous := generous.n_coefficients()) <= min(count, MOST_COLUMNS):
-                    basis, n_columns = generous, n_generous
-            if n_columns > MOST_COLUMNS:
-                raise PlmxError(
-                    f"method={request.method!r} takes at most {MOST_COLUMNS:,} coefficients, and "
-                    f"the model has {n_columns:,}. The methods that are not greedy take more."
-                )
             start = distinct(labelled, representatives(strata, labelled, rng))
             rows, s_value = extend(
                 basis.features(prior, self.n_threads),
@@ -148,6 +141,22 @@ class Selector:
         rows[len(labelled) :].sort()
         weights = np.full(count, block.n_rows / count)
         return Selection("matched", candidates.positions(rows), weights, block.n_rows), state
+
+    def _greedy_basis(self, own: SelectionBasis, n_columns: int) -> SelectionBasis:
+        """The most generous basis that was asked for and that the rows can span."""
+        request = self.request
+        if n_columns > MOST_COLUMNS:
+            raise PlmxError(
+                f"method={request.method!r} takes at most {MOST_COLUMNS:,} coefficients, and "
+                f"the model has {n_columns:,}. The methods that are not greedy take more."
+            )
+        if request.basis == "model":
+            return own
+        generous = own.generous()
+        for basis in [generous.curved()] * (request.method == "orthogonal") + [generous]:
+            if basis.n_columns <= min(request.n_rows, MOST_COLUMNS):
+                return basis
+        return own
 
     def _start(self, candidates: Candidates) -> tuple[Positions, np.random.Generator]:
         request, tally = self.request, candidates.block.tally
