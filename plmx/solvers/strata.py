@@ -82,17 +82,20 @@ def representatives(
     for codes in strata:
         rows = np.concatenate([found, preferred])
         seen, first = np.unique(codes[rows], return_index=True)
+        found = np.concatenate([found, rows[first[seen >= 0]]])
         # The last entry stands for -1.
         absent = np.ones(codes.max() + 2, dtype=bool)
         absent[seen] = absent[-1] = False
-        found = np.concatenate([found, rows[first[seen >= 0]]])
-        if absent.any():
-            members = np.flatnonzero(absent[codes])
+        # A sample offers choice enough in the common groups, which spares them a pass.
+        for step, enough in (-(-len(codes) // _COUNTED_ROWS), 30), (1, 1):
+            members = step * np.flatnonzero(absent[codes[::step]]) if absent.any() else found[:0]
+            members = members[np.bincount(codes[members])[codes[members]] >= enough]
             own = costs[members] if isinstance(costs, np.ndarray) else costs.random(len(members))
             least = np.full(len(absent), np.inf)
             np.minimum.at(least, codes[members], own)
             members = members[own == least[codes[members]]]
-            found = np.append(found, members[np.unique(codes[members], return_index=True)[1]])
+            settled, first = np.unique(codes[members], return_index=True)
+            found, absent[settled] = np.append(found, members[first]), False
     return distinct(found)
 
 
