@@ -24,8 +24,8 @@ POOL_ROWS = 2048
 class SubsampledGAM(GAM):
     """Chooses rows as `select_rows` does, and fits a `GAM` to them.
 
-    It is for when responses are costly, or when a few real rows must stand for all. It saves no
-    time: `GAM` on all the rows is faster. The arguments that are not listed are those of `GAM`.
+    It is for when responses are costly, or when a few real rows must stand for all. For speed,
+    fit `GAM` to all the rows. The arguments that are not listed are those of `GAM`.
 
     Parameters
     ----------
