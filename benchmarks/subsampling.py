@@ -110,6 +110,20 @@ def ranking():
     print_table(["Data", "Set-up", *METHODS, 'orthogonal, `basis="model"`'], rows())
 
 
+def skew():
+    """The variance rule's gain is near its target, which 21 draws cannot settle."""
+
+    def rows():
+        for number in (2, 3):
+            make = partial(simulated, number, skewed=True)
+            choices = [{"method": "uniform"}, {"method": "variance"}]
+            uniform, variance = medians(make, "default", choices, 201)[:, 0]
+            yield [f"Model {number}", f"{uniform:.3g}", f"{variance / uniform:.2f}", "0.80"]
+
+    print("\nThe same with Beta(1, 6) covariates and the default set-up, in 201 draws:")
+    print_table(["Data", "uniform", "variance", "Target"], rows())
+
+
 def sizes():
     cases, table = problems(9000), []
     figure = Figure((4 * len(cases), 12), layout="constrained")
@@ -208,6 +222,6 @@ def speed():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     print_machine()
-    parts = {own.__name__: own for own in (speed, ranking, sizes, intervals)}
+    parts = {own.__name__: own for own in (speed, ranking, skew, sizes, intervals)}
     for name in sys.argv[1:] or parts:
         parts[name]()
