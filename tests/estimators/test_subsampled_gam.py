@@ -83,6 +83,7 @@ def test_variance_gains_and_matched_holds_with_skewed_covariates():
     model = additive_model(2)
     draws = [model.sample(10_000, seed, skewed=True) for seed in range(21)]
     variance, matched = against_uniform(model.formula, draws, ["variance", "matched"])
+    # The gain on these draws is above its long-run value, which the benchmark measures.
     assert variance < 0.8
     assert matched < 1 / 10
 
