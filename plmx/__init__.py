@@ -15,6 +15,8 @@ from plmx.estimators.bayesian_plm import BayesianPLM
 from plmx.estimators.gam import GAM
 from plmx.estimators.incremental_ols import IncrementalOLS
 from plmx.estimators.online_plm import OnlinePLM
+from plmx.estimators.row_selection import select_rows
+from plmx.estimators.subsampled_gam import SubsampledGAM
 
 __version__ = version("plmx")
 __all__ = [
@@ -27,7 +29,9 @@ __all__ = [
     "OnlinePLM",
     "PlmxError",
     "ResolutionError",
+    "SubsampledGAM",
     "TooFewRowsError",
     "datasets",
     "registry",
+    "select_rows",
 ]

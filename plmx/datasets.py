@@ -10,7 +10,7 @@ import pandas as pd
 from plmx.arrays import Floats
 from plmx.errors import check_choice, check_count
 
-__all__ = ["PLMCase", "SurfaceCase", "plm_case", "surface_case"]
+__all__ = ["AdditiveModel", "PLMCase", "SurfaceCase", "additive_model", "plm_case", "surface_case"]
 
 
 @dataclass(frozen=True)
@@ -134,3 +134,45 @@ def surface_case(shape: str, confounded: bool = False, noise_sd: float = 0.1) ->
     """The published design of the Bayesian model, with a "smooth", "wiggly" or "kinked" surface."""
     check_choice("shape", shape, ("smooth", "wiggly", "kinked"))
     return SurfaceCase(shape, bool(confounded), float(noise_sd))
+
+
+@dataclass(frozen=True)
+class AdditiveModel:
+    """One of the designs for orthogonal subsampling. Each x is U(0, 1), and the noise has sd 0.2.
+
+    2. The mean is 5 x1 + 4 sin(2 pi x2) / (2 - sin(2 pi x2)).
+    3. The mean is 2 x1 + 8 (x2 - 0.5)^3 + sin(2 pi x3).
+    """
+
+    number: int
+
+    @property
+    def columns(self) -> list[str]:
+        return ["x1", "x2", "x3"][: self.number]
+
+    @property
+    def formula(self) -> str:
+        return "y ~ " + " + ".join(f"s({name})" for name in self.columns)
+
+    def mean(self, at: Any) -> Floats:
+        """The true mean at the rows of a table."""
+        x = [np.asarray(at[name]) for name in self.columns]
+        wave = np.sin(2 * np.pi * x[-1])
+        if self.number == 2:
+            return 5 * x[0] + 4 * wave / (2 - wave)
+        return 2 * x[0] + 8 * (x[1] - 0.5) ** 3 + wave
+
+    def sample(self, n_rows: int, random_state: Any = None, skewed: bool = False) -> pd.DataFrame:
+        """Draw rows. If they are `skewed`, which the published ones are not, x is Beta(1, 6)."""
+        shape = (self.number, check_count("n_rows", n_rows, 0))
+        rng = np.random.default_rng(random_state)
+        x = rng.beta(1, 6, shape) if skewed else rng.random(shape)
+        frame = pd.DataFrame(dict(zip(self.columns, x, strict=True)))
+        frame["y"] = self.mean(frame) + 0.2 * rng.standard_normal(len(frame))
+        return frame
+
+
+def additive_model(number: int) -> AdditiveModel:
+    """Model 2 or 3 of orthogonal subsampling."""
+    check_choice("number", number, (2, 3))
+    return AdditiveModel(int(number))

@@ -48,11 +48,11 @@ class Sites:
         ranks = np.arange(len(self.distinct))
         return self._snapped(np.interp(np.linspace(0, ranks[-1], count), ranks, self.distinct))
 
-    def blend(self) -> Floats:
+    def blend(self, even: float = 0.5) -> Floats:
         """At each distinct value, the mean of the empirical and a uniform distribution function.
 
         The uniform half reaches knots into long tails. A gap counts in it for at most a tenth of
-        all the rest, so that wild values do not stretch it.
+        all the rest, so that wild values do not stretch it. `even` is that half's weight.
         """
         gaps = np.diff(self.distinct)
         ordered = np.sort(gaps)
@@ -65,13 +65,13 @@ class Sites:
         counts = np.diff(np.searchsorted(self.ordered, self.distinct), append=len(self.ordered))
         counts = np.clip(counts, 0.5, max(1.0, len(self.ordered) / 32))
         shares = counts[1:] + counts[:-1]
-        return np.r_[0.0, np.cumsum(shares / shares.sum() + gaps / gaps.sum()) / 2]
+        return np.r_[0.0, np.cumsum((1 - even) * shares / shares.sum() + even * gaps / gaps.sum())]
 
-    def blended_knots(self, count: int) -> Floats:
+    def blended_knots(self, count: int, even: float = 0.5) -> Floats:
         """Even steps of the blend, or every distinct value if they are fewer."""
         if len(self.distinct) <= count:
             return self._snapped(self.every_value())
-        blend = self.blend()
+        blend = self.blend(even)
         steps = np.linspace(0, blend[-1], count)
         # No gap needs two knots, so those that would share one go to its ends.
         gap = np.clip(np.searchsorted(blend, steps), 1, len(blend) - 1)

@@ -165,6 +165,12 @@ class Coordinates:
         raw = self.map.back(self.full(array))
         return raw if array.ndim == 1 else self.map.back(raw.T)
 
+    def raw_columns(self, matrix: Floats) -> Floats:
+        """Each column of a matrix of coefficients, as those of the raw columns."""
+        full = np.zeros((self.map.n_new, matrix.shape[1]))
+        full[self.kept] = matrix
+        return self.map.back(full)
+
 
 def _linear_plan(layout: Layout) -> Plan:
     return replace(layout.plan, linear=layout.plan.linear[: len(layout.plan.terms.linear)])

@@ -37,8 +37,13 @@ def is_ordinary(numbers: Floats) -> bool:
 
 def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:
     """Read rows to fit. Messages count the table's rows from `first_row`."""
+    return read_kept(plan, table, first_row)[0]
+
+
+def read_kept(plan: Plan, table: Table, first_row: int = 0) -> tuple[Block, Mask | None]:
+    """`read_block`, and which of the table's rows the block holds, or None for all."""
     if not table.n_rows:
-        return Block(0, {}, Tally())
+        return Block(0, {}, Tally()), None
     reader = _Reader(table, first_row)
     kinds = tuple(
         reader.add(slot, variable, slot in plan.numeric)
@@ -55,7 +60,7 @@ def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:
     n_obs = table.n_rows if keep is None else int(np.count_nonzero(keep))
     n_dropped, n_weightless = table.n_rows - n_complete, n_complete - n_obs
     if not n_obs:
-        return Block(0, {}, Tally(0, n_dropped, n_weightless))
+        return Block(0, {}, Tally(0, n_dropped, n_weightless)), keep
 
     values = {slot: take(own, keep) for slot, own in reader.values.items()}
     if keep is not None or ranges is None:
@@ -73,7 +78,8 @@ def read_block(plan: Plan, table: Table, first_row: int = 0) -> Block:
     if keep is not None:
         weights = None if weights is None else weights[keep]
         cluster = None if cluster is None else cluster[keep]
-    return Block(n_obs, values, tally, weights, None if cluster is None else cluster.compacted())
+    cluster = None if cluster is None else cluster.compacted()
+    return Block(n_obs, values, tally, weights, cluster), keep
 
 
 def read_new_rows(

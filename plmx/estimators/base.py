@@ -105,13 +105,7 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
         `y` and `sample_weight` go beside a single table. With a formula, the response may be a
         column of X. Rows are counted from 0 in error messages.
         """
-        source = Source(X)
-        stream = self._open(source.first, y is not None)
-        stream = stream if source.repeatable else self._in_one_pass(stream)
-        if y is not None or sample_weight is not None:
-            if not source.single:
-                raise PlmxError("With several blocks, the response and weights must be columns.")
-            source = Source(with_extras(source.first, stream.plan, y, sample_weight))
+        source, stream = self._opened(X, y, sample_weight)
         n_threads = self._threads()
         with self._progress_bar(source) as on_rows:
             if source.repeatable:
@@ -126,6 +120,17 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
                 stream = stream.flushed(n_threads)
         self._stream = stream
         return self
+
+    def _opened(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Stream]:
+        """The tables that `fit` was given, and an empty stream for them."""
+        source = Source(X)
+        stream = self._open(source.first, y is not None)
+        stream = stream if source.repeatable else self._in_one_pass(stream)
+        if y is not None or sample_weight is not None:
+            if not source.single:
+                raise PlmxError("With several blocks, the response and weights must be columns.")
+            source = Source(with_extras(source.first, stream.plan, y, sample_weight))
+        return source, stream
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a block of rows. If this raises, the model is as it was.

@@ -270,9 +270,12 @@ class GAM(Estimator):
         state = state.solved()
         assert state.solution is not None
         fit = GAMFit(state.solution, state.settings, tally, state.meat)
+        self._warn(fit)
+        return fit
+
+    def _warn(self, fit: GAMFit) -> None:
         for problem in fit.problems():
             warnings.warn(problem, ConvergenceWarning, stacklevel=2)
-        return fit
 
 
 def _fixed_sp(sp: Any) -> Floats:

@@ -52,9 +52,14 @@ class GAMFit(AdditiveFit):
             )
             df = n_clusters - 1 if n_clusters else df
         name = covariance_name(settings.cov_type, plan.cluster, n_clusters)
+        covariance = self._widened(covariance)
         super().__init__(
             solution.coordinates, tally, solution.coefficients, covariance, scale, df, name
         )
+
+    def _widened(self, covariance: Floats) -> Floats:
+        """With any error that the estimate has beyond that of the solution's rows."""
+        return covariance
 
     def response(self, predictor: Floats) -> Floats:
         if self.family.is_linear:

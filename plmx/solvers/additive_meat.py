@@ -26,7 +26,7 @@ class Meat:
 def find_meat(rows: Rows, solution: Solution, response: Response, cov_type: str) -> Meat:
     coordinates = solution.coordinates
     power = LEVERAGE_POWER.get(cov_type, 0.0)
-    scorer = _Scorer(
+    scorer = Scorer(
         coordinates.layout,
         solution.family,
         response,
@@ -43,7 +43,7 @@ def find_meat(rows: Rows, solution: Solution, response: Response, cov_type: str)
 
 
 @dataclass(frozen=True, slots=True)
-class _Scorer:
+class Scorer:
     layout: Layout
     family: Family
     response: Response
@@ -55,19 +55,19 @@ class _Scorer:
         sums = RowSums(self.layout.size, 0)
         for piece in self.layout.pieces(block):
             rows = self.layout.rows(piece)
-            sums.add(rows, self._scores(piece, rows) ** 2, [])
+            sums.add(rows, self.scores(piece, rows) ** 2, [])
         return sums
 
     def by_cluster(self, keys: tuple[tuple[int, tuple[()]], ...], block: Block) -> ClusterSums:
         def sums(piece: Block) -> ClusterSums:
             assert piece.cluster is not None
             rows, cluster = self.layout.rows(piece), piece.cluster.compacted()
-            scores = rows.group_sums(self._scores(piece, rows), cluster.codes, len(cluster.labels))
+            scores = rows.group_sums(self.scores(piece, rows), cluster.codes, len(cluster.labels))
             return ClusterSums.of_sums(cluster, keys, scores.T)
 
         return reduce(ClusterSums.merge, map(sums, self.layout.pieces(block)))
 
-    def _scores(self, block: Block, rows: SplineRows) -> Floats:
+    def scores(self, block: Block, rows: SplineRows) -> Floats:
         own, *forms = rows.times(self.coefficients, self.inverse)
         predictor = self.response.with_offsets(block, own)
         mean = self.family.link.mean(predictor)

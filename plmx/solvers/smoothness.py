@@ -49,7 +49,9 @@ def choose_smoothness(
             f"than the {criterion.n_rows} rows that it has."
         )
     low, middle, high = _landmarks(quadratic.gram.diagonal(), lines)
-    point, low, flat, high = middle, low - 32, high + 3, high + 18
+    # BIC has a local minimum wherever a curve goes straight, so it starts from the rough side.
+    point = low if criterion.name == "bic" else middle
+    low, flat, high = low - 32, high + 3, high + 18
     if start is not None:
         low, high = np.clip(start - reach, low, high), np.clip(start + reach, low, high)
         point = np.clip(np.minimum(start, flat) if revive else start, low, high)
