@@ -64,6 +64,7 @@ def assert_as_in_mgcv(r, model, data, options='method="REML"', formula=None):
         "te(a, b, k=c(6, 4))",
         'te(a, b, bs=c("ps", "tp"), k=6)',
         'g + te(a, b, bs=c("cc", "cr"), k=5, by=g)',
+        'te(a, c, bs="tp", k=5)',
         "te(a, b, c, k=4)",
         "s(a, k=8) + s(b, k=8) + ti(a, b, k=5, by=g)",
         'ti(a, k=8) + ti(b, k=8) + ti(a, b, k=5, bs="ps")',

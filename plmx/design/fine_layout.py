@@ -1,6 +1,7 @@
 """Layouts with splines fine enough for whatever bases are chosen later."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -20,27 +21,34 @@ _SHARED_KNOTS = 1200
 
 
 def fine_layout(
-    plan: Plan, specs: Sequence[SmoothSpec], sample: Block, earlier: Sequence[Layout] = ()
+    plan: Plan,
+    specs: Sequence[SmoothSpec],
+    sample: Block,
+    earlier: Sequence[Layout] = (),
+    fresh: Block | None = None,
 ) -> Layout:
     """Knots that follow the rows, and that other samples of like rows mostly share.
 
-    Rows that were summed in `earlier` layouts cannot be projected on new knots in a long tail,
-    where they are few and uneven, so there only the knots that they had are kept.
+    Rows of a long-tailed variable that were summed in `earlier` layouts lie too unevenly to be
+    projected on new knots. So it gains knots only among `fresh` rows, which are yet to be summed.
     """
     spaces: list[Space] = []
     for position, spec in enumerate(specs):
         space = [own for margin in spec.margins for own in _fine_space(specs, spec, margin, sample)]
         if len(spec.slots) == len(space) == 1 and isinstance(own := space[0], Splines):
-            x, knots = sample.numbers(spec.slots)[0], own.breaks
-            if spec.margins[0].knots is None and _has_long_tail(own, x):
-                low, high = np.quantile(x, [0.01, 0.99])
-                for layout in earlier:
+            knots, low, high = own.breaks, np.inf, np.inf
+            if spec.margins[0].knots is None and _has_long_tail(own, sample.numbers(spec.slots)[0]):
+                if fresh is not None:
+                    low, high = np.quantile(fresh.numbers(spec.slots)[0], [0.02, 0.98])
+                for layout in (other for other in earlier if position in other.fine):
                     had = cast(Splines, layout.smooths[position].space[0]).breaks
-                    inside = (knots > had[0]) & (knots < had[-1])
-                    knots = knots[~inside | np.isin(knots, had) | ((knots > low) & (knots < high))]
+                    among = (knots > low) & (knots < high)
+                    knots = knots[
+                        (knots < had[0]) | (knots > had[-1]) | np.isin(knots, had) | among
+                    ]
                 space = [Splines(np.union1d(knots, own.breaks[[0, -1]]))]
         spaces.append(tuple(space))
-    return Layout.of(plan, specs, spaces, sample)
+    return replace(Layout.of(plan, specs, spaces, sample), fine=frozenset(range(len(specs))))
 
 
 def _has_long_tail(splines: Splines, x: Floats) -> bool:
@@ -69,9 +77,8 @@ def mergeable(layout: Layout, plan: Plan, specs: Sequence[SmoothSpec], sample: B
                     ).distinct
                     own = Splines(breaks, own.cyclic)
             spaces[position] += (own,)
-    if all(spaces[position] == own.space for position, own in layout.smooths.items()):
-        return layout
-    return Layout.of(plan, specs, spaces, sample)
+    changed = frozenset(j for j, own in layout.smooths.items() if spaces[j] != own.space)
+    return replace(Layout.of(plan, specs, spaces, sample), fine=changed) if changed else layout
 
 
 def _ends(first: Splines, second: Splines) -> tuple[float, float]:

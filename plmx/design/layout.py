@@ -78,6 +78,8 @@ class Layout:
     smooths: dict[int, SmoothColumns]
     random: tuple[int, ...]
     size: int
+    # The smooths that have a stream's knots, at multiples of powers of two.
+    fine: frozenset[int] = frozenset()
 
     @classmethod
     def of(

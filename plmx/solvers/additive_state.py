@@ -109,8 +109,9 @@ class AdditiveState:
         sample = cast(Thinned, merged(self.sample, other.sample))
         if sample.is_whole and sample.block.n_rows <= KEPT_ROWS[1]:
             return AdditiveState(self.plan, self.settings, True, sample)
+        fresh = None if other.sums is not None else cast(Thinned, other.sample).block
         earlier = [own.sums.layout for own in (self, other) if own.sums is not None]
-        layout = fine_layout(self.plan, self.settings.specs, sample.block, earlier)
+        layout = fine_layout(self.plan, self.settings.specs, sample.block, earlier, fresh)
         level = response_level(self.plan, sample.block)
         added = other._sums_in(layout, level) if rows is None else gram_over(rows, layout, level)
         sums = merged(self._sums_in(layout, level), added)

@@ -58,11 +58,14 @@ def test_with_given_knots_streams_and_merges_equal_one_fit(drifting, formula, kn
         (lambda rng, n: 1.7e9 + 3e7 * rng.random(n), lambda x: np.sin(x / 2e6)),
         (lambda rng, n: np.r_[rng.random(n - 1), 1e9], lambda x: bumps(np.minimum(x, 1))),
         (lambda rng, n: rng.standard_cauchy(n), lambda x: np.sin(2 * x) * np.exp(-(x**2) / 9)),
+        (lambda rng, n: rng.lognormal(0, 2, n), np.log),
+        (lambda rng, n: rng.random(n), lambda x: np.sin(300 * x)),
         (lambda rng, n: rng.integers(0, 24, n), lambda x: np.sin(x**2)),
     ],
-    ids=["even", "skewed", "time", "wild", "cauchy", "hours"],
+    ids=["even", "skewed", "time", "wild", "cauchy", "very skewed", "fine", "hours"],
 )
-def test_knots_follow_a_sorted_stream(draw, curve):
+@pytest.mark.parametrize("formula", ["y ~ s(x)", 'y ~ s(x, bs="cr", k=30)'])
+def test_knots_follow_a_sorted_stream(draw, curve, formula):
     rng = np.random.default_rng(0)
     x = np.sort(draw(rng, 100_000))
     frame = pd.DataFrame({"x": x, "y": rng.normal(curve(x))})
@@ -70,11 +73,11 @@ def test_knots_follow_a_sorted_stream(draw, curve):
     def error(model):
         return np.sqrt(np.mean((model.predict(frame) - curve(x)) ** 2))
 
-    first, *rest = (GAM("y ~ s(x)").fit(shard) for shard in blocks(frame, 34_000))
+    first, *rest = (GAM(formula).fit(shard) for shard in blocks(frame, 34_000))
     for other in rest:
         first.merge(other)
-    once = error(GAM("y ~ s(x)").fit(frame))
-    assert error(streamed(GAM("y ~ s(x)"), frame, 3000)) < 1.5 * once
+    once = error(GAM(formula).fit(frame))
+    assert error(streamed(GAM(formula), frame, 3000)) < 1.5 * once
     assert error(first) < 1.5 * once
 
 
@@ -101,7 +104,8 @@ def test_a_stream_stays_bounded_and_survives_pickling(drifting):
         model = pickle.loads(saved)
         sizes.append(len(saved))
     assert model.n_obs_ == 320_000
-    assert max(sizes) < 1.5e6
+    # Two smooths of up to 340 splines, and the sample.
+    assert max(sizes) < 8 * (680**2 + 4 * 4096)
 
 
 def test_a_model_does_not_share_the_callers_memory():
