@@ -35,6 +35,9 @@ class Factor:
     def __getitem__(self, rows: Mask | Positions | slice) -> "Factor":
         return Factor(self.codes[rows], self.labels, self.declared)
 
+    def copy(self) -> "Factor":
+        return Factor(self.codes.copy(), self.labels.copy(), self.declared)
+
     def compacted(self) -> "Factor":
         """The same rows, none of which is missing, without the labels that they do not use."""
         used = np.zeros(len(self.labels), dtype=bool)

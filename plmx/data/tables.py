@@ -64,6 +64,11 @@ class Table(ABC):
             start = self.n_rows * i // count
             yield start, self.slice(start, self.n_rows * (i + 1) // count)
 
+    def copy(self, names: Sequence[str]) -> "Table":
+        """Some columns, converted, in memory of their own."""
+        columns = {name: self.column(name).copy() for name in names if self.n_rows}
+        return _Converted(columns, self.n_rows)
+
     def with_vectors(self, vectors: Mapping[str, Any]) -> "Table":
         """This table with more columns, which hide any of the same name."""
         extra = _Vectors(vectors)
@@ -152,6 +157,18 @@ class _Vectors(Table):
     def slice(self, start: int, stop: int) -> Table:
         parts = [getattr(vector, "iloc", vector)[start:stop] for vector in self._vectors]
         return _Vectors(dict(zip(self.names, parts, strict=True)))
+
+
+class _Converted(Table):
+    def __init__(self, columns: dict[str, Column], n_rows: int) -> None:
+        self._columns, self.names, self.n_rows = columns, tuple(columns), n_rows
+
+    def _read(self, position: int) -> Column:
+        return self._columns[self.names[position]]
+
+    def slice(self, start: int, stop: int) -> Table:
+        columns = {name: own[start:stop] for name, own in self._columns.items()}
+        return _Converted(columns, len(range(self.n_rows)[start:stop]))
 
 
 class _Matrix(Table):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -36,7 +36,7 @@ class Block:
 
     def detached(self) -> "Block":
         """A copy that shares no memory with the caller's table, which may yet be overwritten."""
-        return self._mapped(_copy, self.n_rows)
+        return self._mapped(methodcaller("copy"), self.n_rows)
 
     def reordered(self, order: Positions) -> "Block":
         """The rows at these positions. The tally stays that of the whole block."""
@@ -56,12 +56,6 @@ class Block:
             None if self.weights is None else function(self.weights),
             None if self.cluster is None else function(self.cluster),
         )
-
-
-def _copy(values: Values) -> Values:
-    if isinstance(values, Factor):
-        return Factor(values.codes.copy(), values.labels.copy())
-    return values.copy()
 
 
 def take(values: Values, rows: Mask | None) -> Values:

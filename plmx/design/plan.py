@@ -81,6 +81,14 @@ class Plan:
             drop_missing,
         )
 
+    def columns(
+        self, first_slot: int = 0, weighted: bool = True, clustered: bool = True
+    ) -> tuple[str, ...]:
+        """The columns of the variables from `first_slot` on, and of the weights and clusters."""
+        names = [name for variable in self.variables[first_slot:] for name in variable.columns]
+        extras = self.weights if weighted else None, self.cluster if clustered else None
+        return tuple(dict.fromkeys([*names, *(name for name in extras if name is not None)]))
+
     def plain_columns(self) -> tuple[str, ...] | None:
         """The columns to read, if the model uses each as it is and reads nothing else."""
         plain = all(own.is_column and not own.is_factor for own in self.variables)

@@ -95,37 +95,45 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
         """Ready a stream for rows that cannot be read again, or say why it cannot take them."""
         return stream
 
+    def _needs_passes(self, stream: Stream) -> bool:
+        """Whether `fit` must copy to disk the rows that it cannot read again."""
+        try:
+            self._in_one_pass(stream)
+        except PlmxError:
+            return True
+        return False
+
     def _default_smooth(self, table: Table) -> Sequence[Any]:
         """The smooth columns, if neither a formula nor `smooth` lists them."""
         return ()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, or to an iterable of tables, and forget any earlier rows.
+        """Fit to a table, an iterable of tables or a query, and forget any earlier rows.
 
         `y` and `sample_weight` go beside a single table. With a formula, the response may be a
         column of X. Rows are counted from 0 in error messages.
         """
-        source, stream = self._opened(X, y, sample_weight)
+        source, stream = self._opened(X, y, sample_weight, may_spool=True)
         n_threads = self._threads()
         with self._progress_bar(source) as on_rows:
-            if source.repeatable:
-                stream = self._fit_repeatable(
-                    stream, lambda empty: empty.absorb(source, n_threads, on_rows)
-                )
+            if source.repeatable or self._needs_passes(stream):
+                with source.repeated(on_rows) as tables:
+                    stream = self._fit_repeatable(
+                        stream, lambda empty: empty.absorb(tables, n_threads, on_rows)
+                    )
             else:
-                for table in source:
-                    stream = stream.add(table, n_threads)
-                    if on_rows is not None:
-                        on_rows(table.n_rows)
-                stream = stream.flushed(n_threads)
+                stream = self._in_one_pass(stream).drained(source, n_threads, on_rows)
         self._stream = stream
         return self
 
-    def _opened(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Stream]:
+    def _opened(
+        self, X: Any, y: Any, sample_weight: Any, may_spool: bool = False
+    ) -> tuple[Source, Stream]:
         """The tables that `fit` was given, and an empty stream for them."""
         source = Source(X)
         stream = self._open(source.first, y is not None)
-        stream = stream if source.repeatable else self._in_one_pass(stream)
+        stream = stream if source.repeatable or may_spool else self._in_one_pass(stream)
+        source = source.using(stream.plan.columns())
         if y is not None or sample_weight is not None:
             if not source.single:
                 raise PlmxError("With several blocks, the response and weights must be columns.")

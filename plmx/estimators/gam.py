@@ -256,8 +256,7 @@ class GAM(Estimator):
                 reason = f"the {family.title} family and the {family.link.name} link"
             raise PlmxError(
                 f"A fit with {reason} needs several passes over the rows, so it has no partial_fit "
-                "or merge, and cannot read an iterator. Give fit() the table or a list of its "
-                "blocks."
+                "or merge. Give fit() all of the blocks."
             )
         for spec in state.settings.specs:
             if spec.margins and len(spec.slots) > 3 and any(m.knots is None for m in spec.margins):

@@ -43,7 +43,7 @@ class IncrementalOLS(Estimator):
         A column of precision weights, as in R's ``lm``.
     cov_type, cluster
         ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"`` with the name of a column.
-        ``"hc2"`` and ``"hc3"`` need rows that `fit` can read twice.
+        ``"hc2"`` and ``"hc3"`` need a second pass, which only `fit` can make.
     missing
         ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
     n_threads
@@ -215,7 +215,7 @@ class IncrementalOLS(Estimator):
         if state.cov_type in LEVERAGE_POWER:
             raise PlmxError(
                 f'cov_type="{state.cov_type}" needs each row\'s leverage in the final fit, which '
-                'one pass cannot give. Use "hc1", or give fit() the table or a list of its blocks.'
+                'one pass cannot give. Use "hc1", or give fit() all of the blocks.'
             )
         if state.rows is not None and not state.one_pass:
             raise PlmxError(

@@ -146,6 +146,15 @@ class Results(ABC):
         """
         return self._by_row(X, unseen, lambda block: [self._mean(block)], 1)[0]
 
+    def predict_blocks(self, X: Any, **options: Any) -> Iterator[Floats]:
+        """`predict` for each table or batch of a source in turn, with only that one in memory.
+
+        Rows are counted from the start of each in error messages.
+        """
+        stream = self._fitted
+        source = Source(X, stream.array_names).using(stream.plan.columns(1, False, False))
+        return (self.predict(table, **options) for table in source.batches())
+
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "mean", unseen: str = "raise"
     ) -> pd.DataFrame:
@@ -213,7 +222,8 @@ class Results(ABC):
 
         def chunks() -> Iterator[tuple[int, Table, Floats]]:
             first_row = 0
-            for table in Source(X, stream.array_names):
+            columns = stream.plan.columns(first_slot, weighted, clustered=False)
+            for table in Source(X, stream.array_names).using(columns):
                 outputs.append(np.empty((n_lines, table.n_rows)))
                 for start, own in table.chunks(most_rows):
                     yield first_row + start, own, outputs[-1][:, start : start + own.n_rows]

@@ -1,6 +1,7 @@
 """Everything that a model holds. It is immutable, so a call that fails changes nothing."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -17,6 +18,8 @@ from plmx.errors import TooFewRowsError
 from plmx.inference.fit import Fit
 from plmx.passes.local import Backlog, Pass
 from plmx.passes.threads import serial_blas
+
+_OVERLAPPED_ROWS = 1 << 15
 
 
 class State(Protocol):
@@ -68,6 +71,26 @@ class Stream:
             stream = stream._waiting(block.detached())
         full = stream.backlog.n_rows + stream.n_clean >= self.least_rows
         return stream.flushed(n_threads) if full else stream
+
+    def drained(
+        self, tables: Iterable[Table], n_threads: int, on_rows: Callable[[int], object] | None
+    ) -> "Stream":
+        """Take tables that can be read once. A large one is absorbed while the next is read.
+
+        They are read on the caller's thread, to which a generator or a connection may be tied.
+        """
+        stream, running = self, None
+        with ThreadPoolExecutor(1) as pool:
+            for table in tables:
+                behind = n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
+                # The reader may reuse a table's memory for the next.
+                table = table.copy(self.plan.columns()) if behind else table
+                stream = stream if running is None else running.result()
+                running = pool.submit(stream.add, table, n_threads) if behind else None
+                stream = stream if behind else stream.add(table, n_threads)
+                if on_rows is not None:
+                    on_rows(table.n_rows)
+            return (stream if running is None else running.result()).flushed(n_threads)
 
     def _with(self, **changes: Any) -> "Stream":
         """`dataclasses.replace` without the constructor, since every small block pays for it."""

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from plmx import IncrementalOLS, PlmxError, registry
 from tests.tables import assert_same_table, blocks, simulated, streamed
@@ -165,9 +166,9 @@ def test_small_arrays_are_copied_and_checked():
 @pytest.mark.parametrize("cov_type", ["hc2", "hc3"])
 def test_leverage_needs_two_passes(cov_type):
     model = IncrementalOLS(FORMULA, cov_type=cov_type)
-    for call in (model.partial_fit, lambda frame: model.fit(iter([frame]))):
-        with pytest.raises(PlmxError, match=r'one pass cannot give\. Use "hc1"'):
-            call(simulated())
+    with pytest.raises(PlmxError, match=r'one pass cannot give\. Use "hc1"'):
+        model.partial_fit(simulated())
+    assert_same_table(model.fit(iter([simulated()])), clone(model).fit(simulated()))
 
 
 def test_a_small_fit_can_go_on_and_a_large_one_says_why_not():

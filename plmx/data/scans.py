@@ -1,0 +1,88 @@
+"""Queries that are run a batch at a time: Polars lazy frames, pyarrow datasets, DuckDB relations.
+
+No library is imported here, since an object of its can exist only once the user has imported it.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# About how many values a batch holds: enough rows to share among threads, in some 30 MB.
+_BATCH_VALUES = 1 << 22
+_MOST_ROWS = 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """`empty` is a table of every column and no rows. `run` reads columns, in batches of a size."""
+
+    empty: Any
+    run: Callable[[list[str], int], Iterable[Any]]
+
+    def tables(self, columns: Sequence[str]) -> Iterable[Any]:
+        return self.run(list(columns), max(min(_BATCH_VALUES // len(columns), _MOST_ROWS), 1024))
+
+
+def as_scan(data: Any) -> Scan | None:
+    if _is_instance(data, "polars", "LazyFrame"):
+        polars = sys.modules["polars"]
+        schema = data.collect_schema()
+
+        def from_polars(columns: list[str], n_rows: int) -> Iterable[Any]:
+            # By position, because Polars reads some names as patterns.
+            own = data.select(polars.nth([schema.names().index(name) for name in columns]))
+            return own.collect_batches(chunk_size=n_rows)
+
+        return Scan(polars.DataFrame(schema=schema), from_polars)
+    if _is_instance(data, "pyarrow.dataset", "Dataset"):
+        field = sys.modules["pyarrow.dataset"].field
+
+        def from_dataset(columns: list[str], n_rows: int) -> Iterable[Any]:
+            fields = {name: field(name) for name in columns}
+            batches = data.to_batches(columns=fields, batch_readahead=2, fragment_readahead=1)
+            return _joined(batches, n_rows, data.schema.metadata)
+
+        return Scan(data.schema.empty_table(), from_dataset)
+    if _is_instance(data, "duckdb", "DuckDBPyRelation"):
+
+        def from_duckdb(columns: list[str], n_rows: int) -> Iterable[Any]:
+            quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
+            return data.project(quoted).to_arrow_reader(n_rows)
+
+        return Scan(data.limit(0).to_arrow_table(), from_duckdb)
+    return None
+
+
+def arrow_stream(data: Any) -> Iterable[Any] | None:
+    """The tables of an object that offers the Arrow stream interface."""
+    if not hasattr(data, "__arrow_c_stream__"):
+        return None
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise ImportError("Arrow streams need pyarrow: pip install pyarrow") from error
+    reader = pyarrow.RecordBatchReader.from_stream(data)
+    return _joined(reader, _BATCH_VALUES // max(len(reader.schema), 8), reader.schema.metadata)
+
+
+def _joined(batches: Iterable[Any], n_rows: int, metadata: Any) -> Iterator[Any]:
+    """Batches as tables of at least `n_rows`. The metadata says how pandas ordered categories."""
+    held: list[Any] = []
+    count = 0
+    for batch in batches:
+        held.append(batch)
+        count += batch.num_rows
+        if count >= n_rows:
+            yield _table(held, metadata)
+            held, count = [], 0
+    if held:
+        yield _table(held, metadata)
+
+
+def _table(batches: list[Any], metadata: Any) -> Any:
+    return sys.modules["pyarrow"].Table.from_batches(batches).replace_schema_metadata(metadata)
+
+
+def _is_instance(data: Any, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))

@@ -1,0 +1,118 @@
+"""Queries and streams, which are read once and a batch at a time."""
+
+import tempfile
+import threading
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pytest
+
+from plmx import GAM, IncrementalOLS, OnlinePLM, PlmxError
+from plmx.data import scans
+from tests.tables import assert_same_table, blocks, simulated
+
+# A name that each library might take for a pattern, a path or the end of a quotation.
+ODD = '^a.b "c"*$'
+QUERIES = {
+    "polars": pl.scan_parquet,
+    "dataset": pyarrow.dataset.dataset,
+    "duckdb": lambda path: duckdb.connect().read_parquet(str(path)),
+    "stream": lambda path: pyarrow.dataset.dataset(path).scanner(batch_size=700).to_reader(),
+}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    frame = simulated(5000).rename(columns={"x2": ODD})
+    frame.loc[[3, 4000], "x1"] = np.nan
+    return frame.assign(count=np.floor(np.exp(frame.y / 4)))
+
+
+@pytest.fixture(params=QUERIES)
+def query(request, frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(scans, "_BATCH_VALUES", 8000)
+    frame.to_parquet(tmp_path / "rows.parquet", row_group_size=900)
+    return lambda: QUERIES[request.param](tmp_path / "rows.parquet")
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    (folder := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda: IncrementalOLS(f"y ~ x1 + g + `{ODD}`", weights="w", cov_type="hc3"),
+        lambda: OnlinePLM("y ~ x1 + g + s(z)", bandwidth=0.2),
+        lambda: GAM("y ~ x1 + g + s(z)"),
+        lambda: GAM("count ~ x1 + s(z)", family="poisson", cov_type="cluster", cluster="firm"),
+    ],
+)
+def test_a_query_gives_the_tables_fit(frame, query, model):
+    found, expected = model().fit(query()), model().fit(frame)
+    assert_same_table(found, expected, 1e-8)
+    assert found.n_dropped_ == 2
+    np.testing.assert_allclose(found.predict(query()), expected.predict(frame), atol=1e-8)
+    parts = list(found.predict_blocks(query()))
+    assert len(parts) > 1
+    np.testing.assert_allclose(np.concatenate(parts), expected.predict(frame), atol=1e-8)
+
+
+def test_an_unknown_column_is_named(query):
+    with pytest.raises(PlmxError, match="Did you mean 'x1'"):
+        IncrementalOLS("y ~ x11").fit(query())
+
+
+def test_unused_columns_are_not_computed(frame):
+    lazy = pl.from_pandas(frame).lazy().with_columns(bad=pl.col("g").cast(pl.Int64))
+    connection = duckdb.connect()
+    relation = connection.from_df(frame[["y", "z", "g"]]).project("*, g::INTEGER AS bad")
+    for data in (lazy, relation):
+        assert IncrementalOLS("y ~ z").fit(data).n_obs_ == len(frame)
+
+
+def test_a_dataset_keeps_the_order_of_categories(frame):
+    own = frame.assign(g=pd.Categorical(frame.g, ["c", "a", "b"]))
+    model = IncrementalOLS("y ~ g").fit(pyarrow.dataset.dataset(pa.table(own)))
+    assert_same_table(model, IncrementalOLS("y ~ g").fit(own))
+
+
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt, PlmxError])
+def test_the_copy_on_disk_is_always_removed(frame, scratch, ending):
+    def tables():
+        yield from blocks(frame, 1000)
+        assert len(list(scratch.iterdir())) == 1
+        if ending is KeyboardInterrupt:
+            raise KeyboardInterrupt
+        if ending is PlmxError:
+            yield frame.assign(count=-1)
+
+    model = GAM("count ~ s(z)", family="poisson")
+    if ending is None:
+        assert model.fit(tables()).n_obs_ == 5000
+    else:
+        with pytest.raises(ending, match="row 5000" if ending is PlmxError else None):
+            model.fit(tables())
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "hc3"])
+def test_a_reader_may_reuse_its_memory_and_stays_on_its_thread(cov_type):
+    whole, thread = simulated(200_000)[["y", "z"]], threading.get_ident()
+
+    def tables():
+        buffer = np.empty((40_000, 2))
+        for block in blocks(whole, 40_000):
+            assert threading.get_ident() == thread
+            buffer[:] = block
+            yield {"y": buffer[:, 0], "z": buffer[:, 1]}
+
+    model = IncrementalOLS("y ~ z", cov_type=cov_type, n_threads=2).fit(tables())
+    assert_same_table(model, IncrementalOLS("y ~ z", cov_type=cov_type).fit(whole))
