@@ -1,0 +1,21 @@
+from plmx.arrays import Floats
+
+def add_modal_sums(
+    rows: object,
+    y: Floats,
+    level: float,
+    prior: Floats | None,
+    line: Floats,
+    step: Floats | None,
+    bandwidth: float,
+    curved: bool,
+    gram: Floats,
+    score: Floats,
+    scalars: Floats,
+) -> None: ...
+def add_bandwidth_moments(
+    residuals: Floats, prior: Floats, bandwidths: Floats, out: Floats
+) -> None: ...
+def bisquare_cutoff(
+    residuals: Floats, prior: Floats, target: float, start: float, least: float
+) -> float: ...

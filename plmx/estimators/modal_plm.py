@@ -1,0 +1,218 @@
+"""The modal partially linear model."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from plmx.arrays import Floats
+from plmx.design.plan import Plan
+from plmx.design.smooth_bases import SmoothBases
+from plmx.design.smooth_spec import SmoothSpec, smooth_specs
+from plmx.design.tally import Tally
+from plmx.errors import ConvergenceWarning, PlmxError, TooFewRowsError, check_choice, check_count
+from plmx.estimators.base import Estimator
+from plmx.estimators.stream import State, Stream
+from plmx.formula.terms import Smooth
+from plmx.inference.modal_fit import ModalFit
+from plmx.solvers.modal import ModalState
+from plmx.solvers.modal_ascent import Climber
+from plmx.solvers.modal_bandwidth import RULES
+from plmx.solvers.modal_settings import ModalSettings
+from plmx.solvers.modal_surface import robustness_weights
+
+_BATCH_ROWS = 1 << 14
+
+
+class ModalPLM(Estimator):
+    """Robust regression on a linear part and cubic B-splines, which maximises sum phi_h(residual).
+
+    Parameters
+    ----------
+    formula
+        With ``s``, ``te`` and ``ti``. A smooth with no ``k`` gets it by cross-validation.
+    bandwidth
+        h. ``"efficient"`` gives a robust centre with the least variance, ``"mode"`` the mode, and
+        ``"grid"`` is the published search. A number is in the response's units, and infinity gives
+        least squares.
+    solver
+        ``"newton"`` takes a Newton step where that is safe. ``"em"`` takes only EM steps.
+    start
+        ``"robust"``, an S-estimate, or ``"least_squares"``, as published.
+    n_starts
+        Starts after the first are random, and the highest peak is kept.
+    knots
+        Maps a variable to its knots, or to the two ends of its range or period.
+    max_iter
+        The most steps at each bandwidth.
+    smooth
+        With no formula, the smooth columns by name or position. The others are linear.
+    weights
+        A column of weights, which multiply each row's part in the objective.
+    cov_type, cluster
+        ``"hc3"`` to ``"hc0"``, ``"classical"``, or ``"cluster"`` with the name of a column.
+    missing
+        ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
+    n_threads, progress
+        By default every core is used, and long work in a terminal shows a progress bar.
+    random_state
+        Seeds the samples of large data, and the extra starts. The default is a fixed seed.
+    """
+
+    # Another model's bases, which `least_squares` hands over.
+    _bases: tuple[SmoothBases, ...] | None = None
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        bandwidth: str | float = "efficient",
+        solver: str = "newton",
+        start: str = "robust",
+        n_starts: int = 1,
+        knots: Any = None,
+        max_iter: int = 2000,
+        smooth: Any = None,
+        weights: str | None = None,
+        cov_type: str = "hc3",
+        cluster: str | None = None,
+        missing: str = "drop",
+        n_threads: int | None = None,
+        progress: bool | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.formula = formula
+        self.bandwidth = bandwidth
+        self.solver = solver
+        self.start = start
+        self.n_starts = n_starts
+        self.knots = knots
+        self.max_iter = max_iter
+        self.smooth = smooth
+        self.weights = weights
+        self.cov_type = cov_type
+        self.cluster = cluster
+        self.missing = missing
+        self.n_threads = n_threads
+        self.progress = progress
+        self.random_state = random_state
+
+    def robustness_weights(self, X: Any, y: Any = None) -> Floats:
+        """exp(-(r / h)^2 / 2) for each row: 1 on the fit, and near 0 for an outlier."""
+        return robustness_weights(self.residuals(X, y), self.bandwidth_)
+
+    def outliers(self, X: Any, y: Any = None, below: float = 0.1) -> pd.DataFrame:
+        """The `residual` and `weight` of each row whose weight is `below` a limit, worst first."""
+        if not (isinstance(below, Real) and 0 < below <= 1):
+            raise PlmxError(f"below is a weight between 0 and 1, not {below!r}.")
+        residuals = self.residuals(X, y)
+        weights = robustness_weights(residuals, self.bandwidth_)
+        rows = np.flatnonzero(weights < below)
+        rows = rows[np.argsort(-np.abs(residuals[rows]), kind="stable")]
+        index = X.index[rows] if isinstance(X, pd.DataFrame) else rows
+        return pd.DataFrame({"residual": residuals[rows], "weight": weights[rows]}, index=index)
+
+    def least_squares(self, X: Any, y: Any = None, sample_weight: Any = None) -> "ModalPLM":
+        """A new model, fitted to these rows by least squares on this model's splines."""
+        arguments = self._fitted.parameters | {"bandwidth": np.inf, "start": "least_squares"}
+        other = type(self)(**self.get_params(deep=False) | arguments | {"n_starts": 1})
+        other._bases = self._modal.coordinates.bases
+        other.fit(X, y, sample_weight)
+        del other._bases
+        return other
+
+    @property
+    def _modal(self) -> ModalFit:
+        return cast(ModalFit, self._fit)
+
+    @property
+    def bandwidth_(self) -> float:
+        return self._modal.bandwidth
+
+    @property
+    def scale_(self) -> float:
+        """The S-estimate of the residuals' scale, which for normal errors is their sd."""
+        return self._modal.solution.scale
+
+    @property
+    def objective_path_(self) -> Floats:
+        """The mean of phi_h(residual) in the last climb, at its start and after each step."""
+        return self._modal.solution.peak.path.copy()
+
+    @property
+    def n_iter_(self) -> int:
+        """The steps of the last climb."""
+        return max(len(self.objective_path_) - 1, 1)
+
+    @property
+    def knots_(self) -> dict[str, list[Floats]]:
+        """For each smooth, the knots of each of its margins that is a spline, with both ends."""
+        return {
+            own.spec.label: [m.raw.breaks.copy() for m in own.margins if hasattr(m.raw, "breaks")]
+            for own in self._modal.coordinates.bases
+        }
+
+    def _start(self, plan: Plan) -> tuple[Plan, State, int]:
+        check_choice("solver", self.solver, ("newton", "em"))
+        check_choice("start", self.start, ("robust", "least_squares"))
+        settings = ModalSettings(
+            tuple(map(_unpenalised, smooth_specs(plan, self.knots), plan.terms.smooths)),
+            _read_bandwidth(self.bandwidth),
+            Climber(self.solver == "newton", check_count("max_iter", self.max_iter, 1)),
+            self.start == "robust",
+            check_count("n_starts", self.n_starts, 1),
+            self.cov_type,
+            self._seed(),
+            self._bases,
+        )
+        return plan, ModalState(plan, settings), _BATCH_ROWS
+
+    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
+        stream = absorb(empty)
+        # Solved now, so that it is `fit` that warns.
+        with suppress(TooFewRowsError):
+            self._solved(stream)
+        return stream
+
+    def _in_one_pass(self, stream: Stream) -> Stream:
+        raise PlmxError(
+            "ModalPLM needs several passes over the rows, so it has no partial_fit or merge, and "
+            "cannot read an iterator. Give fit() the table or a list of its blocks."
+        )
+
+    def _solve(self, state: ModalState, plan: Plan, tally: Tally) -> ModalFit:
+        if state.solution is None:
+            raise TooFewRowsError(state.shortage)
+        fit = ModalFit(state.solution, state.settings, tally)
+        for problem in fit.problems():
+            opening = "" if fit.converged else "The fit did not converge. "
+            warnings.warn(opening + problem, ConvergenceWarning, stacklevel=2)
+        return fit
+
+
+def _read_bandwidth(bandwidth: Any) -> str | float:
+    if isinstance(bandwidth, str):
+        check_choice("bandwidth", bandwidth, RULES)
+        return bandwidth
+    if isinstance(bandwidth, bool) or not (isinstance(bandwidth, Real) and bandwidth > 1e-140):
+        raise PlmxError(
+            f'bandwidth must be "efficient", "mode", "grid" or a positive number, not {bandwidth!r}.'
+        )
+    return float(bandwidth)
+
+
+def _unpenalised(spec: SmoothSpec, smooth: Smooth) -> SmoothSpec:
+    """A curve is in B-splines unless the formula says otherwise."""
+    if not spec.margins or any(spec.sp):
+        raise PlmxError(
+            f"{spec.label} asks for a penalty, and ModalPLM has none: it takes no sp or random "
+            "effects. Set k for a smoother curve, and enter a factor as a plain term."
+        )
+    if len(spec.slots) > 1 or {"bs", "m"} & dict(smooth.options).keys():
+        return spec
+    return replace(spec, margins=(replace(spec.margins[0], kind="bspline"),))

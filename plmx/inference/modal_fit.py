@@ -1,0 +1,163 @@
+"""The results of a modal regression."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Curve
+from plmx.design.tally import Tally
+from plmx.inference.additive_fit import AdditiveFit
+from plmx.inference.coefficients import critical_value
+from plmx.inference.covariance import covariance_name, sandwich_factor
+from plmx.inference.hypotheses import FTest
+from plmx.inference.shortest import shortest_interval
+from plmx.solvers.modal import ModalSolution
+from plmx.solvers.modal_knots import SIZES, is_open
+from plmx.solvers.modal_settings import ModalSettings
+
+
+class ModalFit(AdditiveFit):
+    """The covariance is the sandwich of an M-estimate, at a fixed bandwidth and basis."""
+
+    def __init__(self, solution: ModalSolution, settings: ModalSettings, tally: Tally) -> None:
+        self.solution, self._settings = solution, settings
+        point, n_rows, size = solution.peak.point, tally.n_obs, len(solution.coefficients)
+        self.bandwidth, self.converged = point.bandwidth, solution.peak.converged
+        self.mean_weight = point.mass / n_rows
+        self.title = "Least squares" if np.isinf(self.bandwidth) else "Modal regression"
+        covariance, n_clusters = solution.classical, 0
+        if (meat := solution.meat) is not None:
+            n_clusters = meat.n_clusters
+            factor = sandwich_factor(settings.cov_type, n_rows, size, n_clusters)
+            covariance = solution.inverse @ (factor * meat.matrix) @ solution.inverse
+            if solution.unsupported is not None:
+                covariance = covariance + solution.unsupported
+        shares = solution.weights / solution.weights.sum()
+        variance = shares @ (solution.residuals - shares @ solution.residuals) ** 2
+        super().__init__(
+            solution.coordinates,
+            tally,
+            solution.coefficients,
+            covariance * (not solution.exact),
+            variance * self.mean_weight,
+            n_clusters - 1 if n_clusters else n_rows - size,
+            covariance_name(
+                settings.cov_type, solution.coordinates.layout.plan.cluster, n_clusters
+            ),
+        )
+        self._shortest: dict[float, tuple[float, float]] = {}
+
+    def intervals(
+        self, block: Block, offset: Floats | None, level: float, kind: str
+    ) -> list[Floats]:
+        """A new response gets the residuals' shortest interval, widened for the fit's own error."""
+        lines = super().intervals(block, offset, level, "mean")
+        if kind == "mean":
+            return lines
+        if level not in self._shortest:
+            solution = self.solution
+            self._shortest[level] = shortest_interval(solution.residuals, solution.weights, level)
+        (low, high), estimate, variance = self._shortest[level], lines[0], lines[1] ** 2
+        half = np.sqrt((high - low) ** 2 / 4 + critical_value(level, np.inf) ** 2 * variance)
+        centre = estimate + (low + high) / 2
+        se = np.sqrt(variance + self.noise / self.mean_weight)
+        return [estimate, se, centre - half, centre + half]
+
+    def _is_searched(self, smooth: int) -> bool:
+        return any(map(is_open, self.coordinates.bases[smooth].spec.margins))
+
+    def smooth_table(self) -> pd.DataFrame:
+        rows = {curve.label: self._smooth_row(curve) for curve in self.coordinates.curves}
+        columns = ["k", "edf", "statistic", "p_value"]
+        return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
+
+    def _smooth_row(self, curve: Curve) -> tuple[int, float, float, float]:
+        kept, bases = self.coordinates.kept, self.coordinates.bases[curve.smooth]
+        own = kept[(kept >= curve.columns.start) & (kept < curve.columns.stop)]
+        test = FTest.of(self.estimate[own], self.covariance[np.ix_(own, own)], self.coefficients.df)
+        p_value = test.p_value
+        if self._is_searched(curve.smooth):
+            p_value = _after_search(p_value)
+        return bases.n_columns // bases.n_curves, float(len(own)), test.statistic, p_value
+
+    def statistics(self) -> dict[str, float]:
+        point = self.solution.peak.point
+        if np.isinf(self.bandwidth):
+            return {"Residual standard deviation": np.sqrt(self.noise / self.mean_weight)}
+        return {
+            "Bandwidth": self.bandwidth,
+            "Robust scale": self.solution.scale,
+            "Mean robustness weight": point.kept / point.mass,
+        }
+
+    def problems(self) -> list[str]:
+        """Sentences to warn with."""
+        if not self.converged:
+            return [
+                f"It stopped after max_iter={self._settings.climber.max_iter} iterations, short of "
+                "the optimum. Raise max_iter."
+            ]
+        if self.solution.unsupported is None:
+            return []
+        factored = self.solution.peak.point.factored
+        term = self.coordinates.term_of(np.setdiff1d(np.arange(factored.size), factored.kept)[0])
+        return [
+            f"The objective has no clear peak in {term}: too few of its rows lie near the fit. "
+            "Try a larger bandwidth, or fewer coefficients."
+        ]
+
+    def notes(self) -> list[str]:
+        solution, notes = self.solution, [self._target(), *self.problems(), *self.basis_notes()]
+        if self.bandwidth < solution.unguarded:
+            notes.append(
+                f"The bandwidth was narrowed from {solution.unguarded:.4g}, at which outliers "
+                "biased the slopes."
+            )
+        bases = self.coordinates.bases
+        if searched := [own.spec.label for j, own in enumerate(bases) if self._is_searched(j)]:
+            notes.append(f"Cross-validation chose k for {', '.join(searched)}.")
+        value, share = solution.commonest
+        if share > 0.5 and np.isfinite(self.bandwidth):
+            name = self.coordinates.layout.plan.variables[0].label
+            notes.append(
+                f"{name} is {value:g} in {share:.0%} of rows, so that is its typical value, and "
+                "the fit says little about the others. To study those, fit them alone."
+            )
+        if solution.exact:
+            notes.append("The fit is exact, outliers aside, so there is no noise to test against.")
+        return notes
+
+    def _target(self) -> str:
+        if np.isinf(self.bandwidth):
+            return "This estimates the mean."
+        if self._settings.bandwidth == "mode":
+            return (
+                "This estimates the mode. Its bands are for the mode of the density smoothed at "
+                "the bandwidth, and cover the true mode less often under strong skew."
+            )
+        return (
+            "This estimates a robust centre, which under skewed errors is not the mode. "
+            'For that, use bandwidth="mode".'
+        )
+
+
+def _after_search(p_value: float) -> float:
+    """The chance of so small a p-value from a zero curve, when its size is cross-validated too."""
+    null = _null_p_values()
+    # Beyond what the draws resolve, the ratio of the two p-values is held.
+    anchor = max(p_value, null[40])
+    return max(float(np.searchsorted(null, anchor) / len(null) * p_value / anchor), p_value)
+
+
+@cache
+def _null_p_values() -> Floats:
+    """Sorted p-values at the size that Akaike's criterion picks, as cross-validation nearly does."""
+    df = np.array(SIZES[:10]) - 1
+    gains = np.random.default_rng(0).chisquare(np.diff(df, prepend=0), (20_000, len(df)))
+    statistics = gains.cumsum(axis=1)
+    chosen = np.argmax(statistics - 2 * df, axis=1)
+    return np.sort(chdtrc(df[chosen], statistics[np.arange(len(chosen)), chosen]))

@@ -1,0 +1,99 @@
+"""Chooses the bandwidth of a modal fit."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtri
+
+from plmx._ext.modal_sums import add_bandwidth_moments
+from plmx.arrays import Floats
+from plmx.design.blocks import Block
+from plmx.errors import PlmxError
+from plmx.passes.local import Rows, total_over
+from plmx.solvers.modal_ascent import Climber, Peak
+from plmx.solvers.modal_errors import classical_covariance
+from plmx.solvers.modal_surface import Factored, Line, Surface, prior_of
+from plmx.solvers.working import Sums
+
+RULES = ("efficient", "mode", "grid")
+# In scales. With normal errors, 1, 2.11 and 3.62 are about 65%, 95% and 99% efficient.
+PILOT = 2.11
+EFFICIENT_GRID = np.geomspace(1.0, 3.62, 66)
+# The published grid, in standard deviations of the least-squares residuals.
+PUBLISHED_GRID = 0.5 * 1.02 ** np.arange(101)
+_GUARD_SHRINK = 1.25
+_NARROWING = 0.7
+
+
+def mode_bandwidth(scale: float, n_rows: int) -> float:
+    return 1.08 * scale * n_rows ** (-1 / 7)
+
+
+def efficient_bandwidth(rows: Rows, line: Line, grid: Floats) -> float:
+    """The h on the grid with the least variance, h^2 mean((k u)^2) / mean(k (1 - u^2))^2."""
+    slope, spread = total_over(rows, partial(_moments, line, grid)).values.T
+    usable = slope > 0
+    if not usable.any():
+        return float(grid[-1])
+    ratios = grid[usable] * np.sqrt(spread[usable]) / slope[usable]
+    return float(grid[usable][ratios.argmin()])
+
+
+def _moments(line: Line, grid: Floats, block: Block) -> Sums:
+    moments = np.zeros((len(grid), 2))
+    for piece in line.layout.pieces(block):
+        add_bandwidth_moments(line.residuals(piece), prior_of(piece), grid, moments)
+    return Sums(moments)
+
+
+def guarded(surface: Surface, climber: Climber, peak: Peak, start: Floats, scale: float) -> Peak:
+    """Narrow the bandwidth while the slopes differ from those at h = scale, which resist more.
+
+    The efficient h counts variance alone, and moderate outliers with leverage can bias it.
+    """
+    contrasts = _contrasts(surface)
+    if not len(contrasts) or peak.point.bandwidth <= scale:
+        return peak
+    narrow = climber.climb(surface, start, scale, rough=True)
+    if not narrow.point.factored.is_whole:
+        return peak
+    covariance = classical_covariance(surface, narrow.point, narrow.point.factored.inverse())
+    metric = Factored.of(contrasts @ covariance @ contrasts.T)
+    limit = chdtri(max(len(metric.kept), 1), 0.05)
+    while peak.point.bandwidth > scale:
+        gap = contrasts @ (peak.coefficients - narrow.coefficients)
+        if gap @ metric.solve(gap) <= limit:
+            break
+        bandwidth = max(peak.point.bandwidth / _GUARD_SHRINK, scale)
+        peak = climber.climb(surface, narrow.point.coefficients, bandwidth)
+    return peak
+
+
+def _contrasts(surface: Surface) -> Floats:
+    """Lines that give the slopes and the differences between levels.
+
+    The fit's level is left out, because skewed errors move it with h and that is no bias.
+    """
+    coordinates = surface.coordinates
+    linear = np.flatnonzero(coordinates.kept < len(coordinates.names))
+    lines = np.eye(len(linear), len(coordinates.kept))
+    constant = coordinates.constant[coordinates.kept[linear]]
+    if not constant.any():
+        return lines
+    first = int(constant.argmax())
+    return np.delete(lines - np.outer(constant, lines[first]), first, axis=0)
+
+
+def narrowed(
+    surface: Surface, climber: Climber, start: Floats, wide: float, bandwidth: float
+) -> Peak:
+    """Reach a small bandwidth by steps from a `wide` one, so as to stay on the main peak."""
+    while (wide := wide * _NARROWING) > bandwidth:
+        point = climber.climb(surface, start, wide, rough=True).point
+        if point.kept * surface.n_rows / point.mass < len(start) + 0.5 and wide > 4 * bandwidth:
+            raise PlmxError(
+                f"A bandwidth of {bandwidth:g} is too small: at {wide:g} the fit already passes "
+                "through a few rows and ignores the rest. It is in the units of the response."
+            )
+        start = point.coefficients
+    return climber.climb(surface, start, bandwidth)

@@ -1,0 +1,86 @@
+"""The covariance of a modal fit, and what each row would have been without itself."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.bases.rows import QuadraticForm, SplineRows
+from plmx.design.blocks import Block
+from plmx.solvers.additive_meat import Meat, sum_scores
+from plmx.solvers.modal_ascent import RIDGE, Peak
+from plmx.solvers.modal_surface import Factored, Line, Point, Surface, prior_of, squared_ratios
+from plmx.solvers.scores import LEVERAGE_POWER
+
+# Above this leverage a row is fitted mostly by itself, and its residual says little.
+MOST_LEVERAGE = 0.9
+
+
+def bread(surface: Surface, point: Point) -> Floats:
+    """The inverse Hessian, or if the peak is flat in some direction, that of EM's matrix."""
+    if point.factored.is_whole:
+        return point.factored.inverse()
+    flat = surface.at(point.coefficients, point.bandwidth, False)
+    return Factored.of(flat.matrix + RIDGE * surface.gram).inverse()
+
+
+def score_variance(surface: Surface, point: Point) -> float:
+    """The variance of k r in a row of unit weight."""
+    return point.squares / max(surface.n_rows - len(point.score), 1)
+
+
+def classical_covariance(surface: Surface, point: Point, inverse: Floats) -> Floats:
+    """For errors of one distribution, whose Hessian is mean(k (1 - u^2)) times the Gram matrix."""
+    slope = point.slope if point.factored.is_whole and point.slope > 0 else point.kept
+    return score_variance(surface, point) * point.mass / (slope or point.mass) * inverse
+
+
+@dataclass(frozen=True, slots=True)
+class Influence:
+    """What each row does to a fit. `typical` is the variance of k r in a row of unit weight."""
+
+    line: Line
+    bandwidth: float
+    inverse: QuadraticForm
+    typical: float
+
+    @classmethod
+    def of(cls, surface: Surface, peak: Peak, inverse: Floats) -> "Influence":
+        form = QuadraticForm.of(surface.coordinates.raw(inverse))
+        typical = score_variance(surface, peak.point)
+        return cls(surface.line(peak.coefficients), peak.point.bandwidth, form, typical)
+
+    def of_rows(self, block: Block, rows: SplineRows) -> tuple[Floats, Floats, Floats, Floats]:
+        """r, k, p k w'H^-1 w, and the leverage, which is the last times 1 - u^2."""
+        fitted, pulls = rows.times(self.line.raw, self.inverse)
+        residuals = self.line.centred(block) - fitted
+        squares = squared_ratios(residuals, self.bandwidth)
+        weights = np.exp(-0.5 * squares)
+        pulls *= weights if block.weights is None else weights * block.weights
+        return residuals, weights, pulls, pulls * (1 - squares)
+
+    def scores(self, power: float, block: Block, rows: SplineRows) -> Floats:
+        """p k r / (1 - leverage)^power. A row that fits itself is given a typical score too."""
+        residuals, weights, _, leverages = self.of_rows(block, rows)
+        scores = residuals * weights
+        if power:
+            scores /= (1 - np.clip(leverages, 0.0, MOST_LEVERAGE)) ** power
+            if (alone := leverages > MOST_LEVERAGE).any():
+                scores[alone] = np.sqrt(scores[alone] ** 2 + self.typical / prior_of(block)[alone])
+        return scores if block.weights is None else scores * block.weights
+
+    def left_out(self, block: Block) -> Floats:
+        """Each row's residual from the fit without it, by one Newton step from the fit with it.
+
+        The other rows cannot predict one that has a leverage of 1, so its residual is infinite.
+        """
+        residuals, _, pulls, leverages = self.of_rows(block, self.line.layout.rows(block))
+        residuals *= 1 + pulls / np.maximum(1 - leverages, 1e-4)
+        residuals[leverages > 1 - 1e-4] = np.inf
+        return residuals
+
+
+def modal_meat(surface: Surface, influence: Influence, cov_type: str) -> Meat:
+    scores = partial(influence.scores, LEVERAGE_POWER.get(cov_type, 0.0))
+    return sum_scores(surface.rows, surface.coordinates, scores, cov_type == "cluster")

@@ -1,0 +1,62 @@
+"""The sample on which a modal fit to many rows finds its start."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from plmx.bases.rows import QuadraticForm, RowSums
+from plmx.design.blocks import Block, concatenate
+from plmx.design.layout import Layout
+from plmx.passes.local import total_over
+from plmx.solvers.modal_surface import Factored, Surface, prior_of
+from plmx.summaries.thinned import Thinned
+
+_START_ROWS = 1 << 11
+# About this many rows are drawn for each coefficient that an even sample says little about.
+_ROWS_EACH = 24
+
+
+def start_sample(sample: Thinned, n_columns: int) -> Thinned:
+    most_rows = max(_START_ROWS, 40 * n_columns)
+    return sample.limited(most_rows, 2 * most_rows)
+
+
+def with_rare_rows(surface: Surface, sample: Block, seed: int) -> Block:
+    """The sample, with rows drawn by their leverage if some coefficient rests on too few.
+
+    That finds rare levels, cells, dummies and curves alike.
+    """
+    coordinates, layout = surface.coordinates, surface.coordinates.layout
+    rows, sums = layout.rows(sample), RowSums(layout.size, 0)
+    sums.add(rows, None, [])
+    factored = Factored.of(coordinates.gram(sums.gram))
+    if factored.is_whole:
+        inverse = factored.inverse()
+        form = QuadraticForm.of(coordinates.raw(inverse))
+        # A direction that the sample misses shows in the trace, and a thin one in the leverages.
+        share = sample.n_rows / (surface.n_rows * prior_of(sample).mean())
+        excess = share * np.sum(inverse * surface.gram) / max(len(inverse), 1)
+        if excess < 1.5 and rows.times(np.zeros(layout.size), form)[1].max() < 0.2:
+            return sample
+    form = QuadraticForm.of(coordinates.raw(_ROWS_EACH * Factored.of(surface.gram).inverse()))
+    drawn = total_over(surface.rows, partial(_Drawn.of, layout, form, seed))
+    return replace(concatenate([sample, *drawn.blocks], layout.plan), tally=sample.tally)
+
+
+@dataclass(frozen=True, slots=True)
+class _Drawn:
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def of(cls, layout: Layout, form: QuadraticForm, seed: int, block: Block) -> "_Drawn":
+        blocks = []
+        for piece in layout.pieces(block):
+            chances = layout.rows(piece).times(np.zeros(layout.size), form)[1] * prior_of(piece)
+            # Pieces of one length must not all draw the same numbers.
+            rng = np.random.default_rng([seed, round(1e4 * abs(chances.sum()))])
+            blocks.append(piece.reordered(np.flatnonzero(rng.random(piece.n_rows) < chances)))
+        return cls(tuple(blocks))
+
+    def merge(self, other: "_Drawn") -> "_Drawn":
+        return _Drawn(self.blocks + other.blocks)

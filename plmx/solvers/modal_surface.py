@@ -1,0 +1,208 @@
+"""The modal objective on some rows, and its derivatives, which one pass gives together.
+
+A row w with the prior weight p and the residual r has u = r / h and the weight k = exp(-u^2 / 2).
+Maximising the objective, sum p phi_h(r), is minimising the loss, sum p h^2 (1 - k), which tends to
+half the residual sum of squares as h grows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from plmx._ext.modal_sums import add_modal_sums
+from plmx.arrays import Floats, Positions
+from plmx.bases.rows import SPARE, RowSums
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Coordinates
+from plmx.design.layout import Layout
+from plmx.design.smooth_bases import SmoothBases
+from plmx.design.tally import Tally
+from plmx.errors import TooFewRowsError
+from plmx.linalg import cholesky_inverse, ordered_cholesky
+from plmx.passes.local import Rows, total_over
+from plmx.summaries.spline_gram import SplineGram
+
+
+def response_of(block: Block, offsets: Sequence[int]) -> Floats:
+    return reduce(np.subtract, block.numbers((0, *offsets)))
+
+
+def prior_of(block: Block) -> Floats:
+    return np.ones(block.n_rows) if block.weights is None else np.ascontiguousarray(block.weights)
+
+
+def squared_ratios(residuals: Floats, bandwidth: float) -> Floats:
+    """u^2, held below the value at which k would be subnormal."""
+    ratios = np.minimum(np.abs(residuals), 25 * bandwidth)
+    ratios /= bandwidth
+    return np.square(ratios, out=ratios)
+
+
+def robustness_weights(residuals: Floats, bandwidth: float) -> Floats:
+    return np.exp(-0.5 * squared_ratios(residuals, bandwidth))
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Fitted values: `level`, plus these coefficients of a layout's raw columns."""
+
+    layout: Layout
+    level: float
+    raw: Floats
+
+    def centred(self, block: Block) -> Floats:
+        return response_of(block, self.layout.plan.offsets) - self.level
+
+    def residuals(self, block: Block) -> Floats:
+        pieces = self.layout.pieces(block, False)
+        fitted = [self.layout.rows(piece).times(self.raw)[0] for piece in pieces]
+        return self.centred(block) - np.concatenate(fitted)
+
+
+@dataclass(frozen=True, slots=True)
+class ModalSums:
+    """A Gram matrix with the score, and the kernel's scalars."""
+
+    sums: RowSums
+    scalars: Floats
+
+    @classmethod
+    def of(
+        cls, line: Line, bandwidth: float, curved: bool, step: Floats | None, block: Block
+    ) -> "ModalSums":
+        layout = line.layout
+        sums, scalars = RowSums(layout.size, 1), np.zeros(5)
+        raw, step = _spared(line.raw), None if step is None else _spared(step)
+        for piece in layout.pieces(block):
+            add_modal_sums(
+                layout.rows(piece),
+                response_of(piece, layout.plan.offsets),
+                line.level,
+                None if piece.weights is None else prior_of(piece),
+                raw,
+                step,
+                bandwidth,
+                curved,
+                sums.lower,
+                sums.lines[0],
+                scalars,
+            )
+        return cls(sums, scalars)
+
+    def merge(self, other: "ModalSums") -> "ModalSums":
+        return ModalSums(self.sums.merge(other.sums), self.scalars + other.scalars)
+
+
+def _spared(raw: Floats) -> Floats:
+    return np.concatenate([raw, np.zeros(SPARE)])
+
+
+@dataclass(frozen=True, eq=False)
+class Factored:
+    """A symmetric matrix, without the columns at which it fails to be positive definite."""
+
+    size: int
+    kept: Positions
+    factor: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats) -> "Factored":
+        return cls(len(matrix), *ordered_cholesky(matrix, 1e-14 * np.abs(matrix.diagonal())))
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.kept) == self.size
+
+    def solve(self, vector: Floats) -> Floats:
+        solution = np.zeros(self.size)
+        if len(self.kept):
+            solution[self.kept] = dpotrs(self.factor, vector[self.kept], lower=True)[0]
+        return solution
+
+    def inverse(self) -> Floats:
+        inverse = np.zeros((self.size, self.size))
+        inverse[self.kept[:, None], self.kept] = cholesky_inverse(self.factor)
+        return inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Coefficients, with the loss's Hessian there if `curved`, and else EM's sum p k w w'.
+
+    `mass` is sum p, `kept` is sum p k, `squares` is sum p (k r)^2, and `slope` is the sum of the
+    matrix's weights. `strays` counts the well-weighted rows that the last step moved by over h.
+    """
+
+    coefficients: Floats
+    bandwidth: float
+    curved: bool
+    matrix: Floats
+    score: Floats
+    slope: float
+    mass: float
+    loss: float
+    kept: float
+    squares: float
+    strays: float
+
+    @cached_property
+    def factored(self) -> Factored:
+        return Factored.of(self.matrix)
+
+    @property
+    def objective(self) -> float:
+        """The mean of phi_h(r)."""
+        return self.kept / (self.mass * self.bandwidth * np.sqrt(2 * np.pi))
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The objective on `n_rows` rows, whose responses are taken less `level`.
+
+    `gram` is the cross-product that settled which columns are aliased, and `rounding` is the error
+    that rounding leaves in a residual.
+    """
+
+    rows: Rows
+    n_rows: int
+    coordinates: Coordinates
+    gram: Floats
+    level: float
+    rounding: float
+
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        sums: SplineGram,
+        bases: Sequence[SmoothBases],
+        tally: Tally,
+        rounding: float,
+    ) -> "Surface":
+        coordinates = Coordinates.of(sums.layout, bases, tally, sums.totals / sums.n_rows)
+        coordinates = replace(coordinates, sp=np.zeros_like(coordinates.sp))
+        coordinates, gram = coordinates.identified(sums.matrix[:-1, :-1])
+        if sums.n_rows <= len(gram):
+            raise TooFewRowsError(
+                f"{sums.layout.plan.terms.text()!r} fits all of its {sums.n_rows} rows exactly, "
+                "and needs more rows or fewer coefficients."
+            )
+        return cls(rows, sums.n_rows, coordinates, gram, sums.level, rounding)
+
+    def line(self, coefficients: Floats) -> Line:
+        return Line(self.coordinates.layout, self.level, self.coordinates.raw(coefficients))
+
+    def at(
+        self, coefficients: Floats, bandwidth: float, curved: bool, step: Floats | None = None
+    ) -> Point:
+        """One pass. `step` is the one that led here, if its strays are to be counted."""
+        coordinates = self.coordinates
+        raw_step = None if step is None else coordinates.raw(step)
+        run = partial(ModalSums.of, self.line(coefficients), bandwidth, curved, raw_step)
+        total = total_over(self.rows, run)
+        matrix, score = coordinates.gram(total.sums.gram), coordinates.lines(total.sums.vectors[0])
+        slope = total.sums.lower[0, 0]
+        return Point(coefficients, bandwidth, curved, matrix, score, slope, *total.scalars.tolist())
