@@ -1,0 +1,159 @@
+"""ModalPLM against R's robust fits, from a pandas frame to `coef_table()`.
+
+The peers get the design matrix ready made and already in R, on plmx's own B-splines. "Gap" is the
+largest difference between the two fits' slopes, in standard errors. Name parts on the command line
+to run only those.
+"""
+
+import sys
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from benchmarks.timing import best_time, duration, print_machine, print_table
+from plmx import ModalPLM, gmse, rase
+from plmx.datasets import MODAL_ERRORS, modal_case
+from r_compare.bridge import load, prepare
+
+CASE = modal_case("gross")
+FIXED = "y ~ x1 + x2 + x3 + s(t, k=12)"
+LMROB = "suppressWarnings(coef(lmrob(y ~ 0 + x)))[1:3]"
+RLM = "coef(rlm(x, y))[1:3]"
+REPLICATES = 400
+
+
+def design(frame, model):
+    (knots,) = model.knots_["s(t)"]
+    splines = BSpline.design_matrix(frame.t, np.pad(knots, 3, mode="edge"), 3).toarray()
+    return np.hstack([frame[["x1", "x2", "x3"]], splines])
+
+
+def fit_time(data, formula=FIXED, budget=1.0, **arguments):
+    return best_time(lambda: ModalPLM(formula, **arguments).fit(data).coef_table(), budget)
+
+
+def races():
+    frame = CASE.sample(100_000, 0)
+    x = design(frame, ModalPLM(FIXED).fit(frame))
+    ours = {"`k=12`": fit_time(frame), "k cross-validated": fit_time(frame, CASE.formula)}
+    peers = {
+        name: best_time(prepare(code, x=x, y=frame.y))
+        for name, code in (("lmrob", LMROB), ("rlm", RLM))
+    }
+    for work, peer, target in [
+        ("`k=12`", "lmrob", 40),
+        ("`k=12`", "rlm", 4),
+        ("k cross-validated", "lmrob", 10),
+    ]:
+        (seconds, table), (theirs, slopes) = ours[work], peers[peer]
+        gap = np.max(np.abs(table.estimate[1:] - np.array(slopes)) / table.se[1:])
+        yield (
+            f"100,000 rows, {work}",
+            f"`{peer}`: {duration(theirs)}",
+            duration(seconds),
+            f"{theirs / seconds:,.1f}x",
+            f"{target}x",
+            f"{gap:.1g}",
+        )
+
+
+def growth():
+    for n_rows in (1000, 10_000, 100_000, 1_000_000, 10_000_000):
+        frame = CASE.sample(n_rows, 0)
+        times = [fit_time(frame, formula)[0] for formula in (FIXED, CASE.formula)]
+        yield f"{n_rows:,}", *(f"{duration(own)} ({own / n_rows * 1e9:,.0f} ns)" for own in times)
+
+
+def other_work():
+    frames = [CASE.sample(n_rows, 1) for n_rows in (1000, 1_000_000)]
+    for frame in frames:
+        frame["g"] = np.array([f"level {k}" for k in range(20)])[np.arange(len(frame)) % 20]
+    models = [ModalPLM(FIXED).fit(frame) for frame in frames]
+
+    def fits(**arguments):
+        return [fit_time(own, budget=0.3, **arguments)[0] for own in frames]
+
+    def calls(name, **arguments):
+        return [
+            best_time(lambda m=m, f=f: getattr(m, name)(f, **arguments), 0.3)[0]
+            for m, f in zip(models, frames, strict=True)
+        ]
+
+    work = {
+        "Fit with `k=12`": fits,
+        "One thread": lambda: fits(n_threads=1),
+        '`solver="em"`': lambda: fits(solver="em"),
+        '`bandwidth="mode"`': lambda: fits(bandwidth="mode"),
+        "A text factor with 20 levels": lambda: fits(formula=FIXED + " + g"),
+        "Three smooths, cross-validated": lambda: fits(formula="y ~ x1 + s(x2) + s(x3) + s(t)"),
+        "`predict`": lambda: calls("predict"),
+        "`predict_interval`": lambda: calls("predict_interval"),
+        "The same, for an observation": lambda: calls("predict_interval", kind="observation"),
+    }
+    for name, measure in work.items():
+        yield name, *map(duration, measure())
+
+
+def replicate(case, seed):
+    frame, grid = case.sample(500, seed), case.grid()
+    model = ModalPLM(case.formula).fit(frame)
+    x, table = design(frame, model), model.coef_table()[1:]
+    slopes = [
+        np.linalg.lstsq(x, frame.y)[0][:3],
+        np.array(prepare(f"set.seed({seed}); {LMROB}", x=x, y=frame.y)()),
+        model.coef_,
+    ]
+    new = case.sample(500, seed + REPLICATES)
+    interval = model.predict_interval(new, kind="observation")
+    errors = model.predict(grid) - case.g(grid)
+    return [
+        *(500 * gmse(own, case.beta, case.second_moments) for own in slopes),
+        np.mean((table.lower < case.beta) & (case.beta < table.upper)),
+        np.mean((interval.lower < new.y) & (new.y < interval.upper)),
+        rase(errors, np.full(len(errors), errors.mean())),
+    ]
+
+
+def accuracy(settings=MODAL_ERRORS[:7]):
+    """n GMSE at n = 500. All three fits use the splines that plmx chose."""
+    for errors in settings:
+        rows = [replicate(modal_case(errors), seed) for seed in range(REPLICATES)]
+        plain, theirs, ours, *rest = np.mean(rows, axis=0)
+        target = "0.8" if errors == "skewed" else "1.1"
+        figures = (f"{own:.3g}" for own in (plain, theirs, ours))
+        yield f"`{errors}`", *figures, f"{ours / theirs:.2f}", target, *(f"{o:.3f}" for o in rest)
+
+
+def mode_level():
+    """How far the level of g lies above the mode of gamma(2) errors: the mean and the worst."""
+    case = modal_case("gamma")
+    grid = case.grid()
+    for n_rows in (500, 5000, 50_000):
+        frames, cells = [case.sample(n_rows, seed) for seed in range(20)], []
+        for rule in ("efficient", "mode"):
+            models = (ModalPLM(case.formula, bandwidth=rule).fit(own) for own in frames)
+            gaps = [np.mean(own.predict(grid) - case.g(grid)) for own in models]
+            cells.append(f"{np.mean(gaps):.3f}, at most {np.abs(gaps).max():.3f}")
+        yield f"{n_rows:,}", *cells
+
+
+PARTS = {
+    "races": (["Work", "Peer", "plmx", "Ratio", "Target", "Gap"], races),
+    "growth": (["Rows", "`k=12` (a row)", "k cross-validated (a row)"], growth),
+    "other": (["Work", "1,000 rows", "1,000,000 rows"], other_work),
+    "accuracy": (
+        [
+            *("Errors", "Least squares", "`lmrob`", "plmx", "Ratio", "Target"),
+            *("Slopes covered", "New rows covered", "RASE of centred g"),
+        ],
+        accuracy,
+    ),
+    "mode": (["Rows", '`"efficient"`', '`"mode"`'], mode_level),
+}
+
+if __name__ == "__main__":
+    load("MASS", "robustbase")
+    print_machine()
+    for part in sys.argv[1:] or PARTS:
+        heading, rows = PARTS[part]
+        print_table(heading, rows())
