@@ -105,12 +105,13 @@ def replicate(case, seed):
     ]
     new = case.sample(500, seed + REPLICATES)
     interval = model.predict_interval(new, kind="observation")
-    errors = model.predict(grid) - case.g(grid)
+    band, curve = model.partial_effect("s(t)", grid.t), case.g(grid) - case.g(frame).mean()
     return [
         *(500 * gmse(own, case.beta, case.second_moments) for own in slopes),
         np.mean((table.lower < case.beta) & (case.beta < table.upper)),
         np.mean((interval.lower < new.y) & (new.y < interval.upper)),
-        rase(errors, np.full(len(errors), errors.mean())),
+        np.mean((band.lower < curve) & (curve < band.upper)),
+        rase(band.estimate, curve),
     ]
 
 
@@ -144,7 +145,7 @@ PARTS = {
     "accuracy": (
         [
             *("Errors", "Least squares", "`lmrob`", "plmx", "Ratio", "Target"),
-            *("Slopes covered", "New rows covered", "RASE of centred g"),
+            *("Slopes covered", "New rows covered", "Centred g covered", "Its RASE"),
         ],
         accuracy,
     ),

@@ -24,7 +24,6 @@ from plmx.solvers.modal import ModalState
 from plmx.solvers.modal_ascent import Climber
 from plmx.solvers.modal_bandwidth import RULES
 from plmx.solvers.modal_settings import ModalSettings
-from plmx.solvers.modal_surface import robustness_weights
 
 _BATCH_ROWS = 1 << 14
 
@@ -104,14 +103,14 @@ class ModalPLM(Estimator):
 
     def robustness_weights(self, X: Any, y: Any = None) -> Floats:
         """exp(-(r / h)^2 / 2) for each row: 1 on the fit, and near 0 for an outlier."""
-        return robustness_weights(self.residuals(X, y), self.bandwidth_)
+        return self._modal.robustness_weights(self.residuals(X, y))
 
     def outliers(self, X: Any, y: Any = None, below: float = 0.1) -> pd.DataFrame:
         """The `residual` and `weight` of each row whose weight is `below` a limit, worst first."""
         if not (isinstance(below, Real) and 0 < below <= 1):
             raise PlmxError(f"below is a weight between 0 and 1, not {below!r}.")
         residuals = self.residuals(X, y)
-        weights = robustness_weights(residuals, self.bandwidth_)
+        weights = self._modal.robustness_weights(residuals)
         rows = np.flatnonzero(weights < below)
         rows = rows[np.argsort(-np.abs(residuals[rows]), kind="stable")]
         index = X.index[rows] if isinstance(X, pd.DataFrame) else rows
@@ -199,9 +198,9 @@ def _read_bandwidth(bandwidth: Any) -> str | float:
     if isinstance(bandwidth, str):
         check_choice("bandwidth", bandwidth, RULES)
         return bandwidth
-    if isinstance(bandwidth, bool) or not (isinstance(bandwidth, Real) and bandwidth > 1e-140):
+    if isinstance(bandwidth, bool) or not (isinstance(bandwidth, Real) and float(bandwidth) > 1e-140):
         raise PlmxError(
-            f'bandwidth must be "efficient", "mode", "grid" or a positive number, not {bandwidth!r}.'
+            f"bandwidth must be a positive number or one of {RULES}, not {bandwidth!r}."
         )
     return float(bandwidth)
 

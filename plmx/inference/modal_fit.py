@@ -13,11 +13,12 @@ from plmx.design.tally import Tally
 from plmx.inference.additive_fit import AdditiveFit
 from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
-from plmx.inference.hypotheses import FTest
 from plmx.inference.shortest import shortest_interval
+from plmx.inference.smooth_tests import working_test
 from plmx.solvers.modal import ModalSolution
 from plmx.solvers.modal_knots import SIZES, is_open
 from plmx.solvers.modal_settings import ModalSettings
+from plmx.solvers.modal_surface import robustness_weights
 
 
 class ModalFit(AdditiveFit):
@@ -67,27 +68,38 @@ class ModalFit(AdditiveFit):
         se = np.sqrt(variance + self.noise / self.mean_weight)
         return [estimate, se, centre - half, centre + half]
 
+    def robustness_weights(self, residuals: Floats) -> Floats:
+        weights = robustness_weights(residuals, self.bandwidth)
+        # The solver's weights stop just short of zero.
+        return weights * (weights > 1e-100)
+
     def _is_searched(self, smooth: int) -> bool:
         return any(map(is_open, self.coordinates.bases[smooth].spec.margins))
 
     def smooth_table(self) -> pd.DataFrame:
         rows = {curve.label: self._smooth_row(curve) for curve in self.coordinates.curves}
-        columns = ["k", "edf", "statistic", "p_value"]
+        columns = ["k", "edf", "statistic", "df", "p_value"]
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
-    def _smooth_row(self, curve: Curve) -> tuple[int, float, float, float]:
+    def _smooth_row(self, curve: Curve) -> tuple[int, float, float, float, float]:
         kept, bases = self.coordinates.kept, self.coordinates.bases[curve.smooth]
-        own = kept[(kept >= curve.columns.start) & (kept < curve.columns.stop)]
-        test = FTest.of(self.estimate[own], self.covariance[np.ix_(own, own)], self.coefficients.df)
-        p_value = test.p_value
+        own = slice(*np.searchsorted(kept, [curve.columns.start, curve.columns.stop]))
+        columns = kept[own]
+        statistic, df, p_value = working_test(
+            self.estimate[columns],
+            self.covariance[np.ix_(columns, columns)],
+            self.solution.classical[own, own],
+            self.coefficients.df,
+        )
         if self._is_searched(curve.smooth):
             p_value = _after_search(p_value)
-        return bases.n_columns // bases.n_curves, float(len(own)), test.statistic, p_value
+        return bases.n_columns // bases.n_curves, float(len(columns)), statistic, df, p_value
 
     def statistics(self) -> dict[str, float]:
         point = self.solution.peak.point
         if np.isinf(self.bandwidth):
-            return {"Residual standard deviation": np.sqrt(self.noise / self.mean_weight)}
+            df = self.tally.n_obs - len(point.score)
+            return {"Residual standard deviation": np.sqrt(point.squares / df)}
         return {
             "Bandwidth": self.bandwidth,
             "Robust scale": self.solution.scale,
@@ -104,7 +116,7 @@ class ModalFit(AdditiveFit):
         if self.solution.unsupported is None:
             return []
         factored = self.solution.peak.point.factored
-        term = self.coordinates.term_of(np.setdiff1d(np.arange(factored.size), factored.kept)[0])
+        term = self.coordinates.term_of(min(set(range(factored.size)) - set(factored.kept)))
         return [
             f"The objective has no clear peak in {term}: too few of its rows lie near the fit. "
             "Try a larger bandwidth, or fewer coefficients."
@@ -114,19 +126,20 @@ class ModalFit(AdditiveFit):
         solution, notes = self.solution, [self._target(), *self.problems(), *self.basis_notes()]
         if self.bandwidth < solution.unguarded:
             notes.append(
-                f"The bandwidth was narrowed from {solution.unguarded:.4g}, at which outliers "
-                "biased the slopes."
+                f"The bandwidth was narrowed from {solution.unguarded:.4g}, at which the slopes "
+                "differed from those of a more resistant fit."
             )
         bases = self.coordinates.bases
         if searched := [own.spec.label for j, own in enumerate(bases) if self._is_searched(j)]:
             notes.append(f"Cross-validation chose k for {', '.join(searched)}.")
         value, share = solution.commonest
-        if share > 0.5 and np.isfinite(self.bandwidth):
-            name = self.coordinates.layout.plan.variables[0].label
-            notes.append(
-                f"{name} is {value:g} in {share:.0%} of rows, so that is its typical value, and "
-                "the fit says little about the others. To study those, fit them alone."
-            )
+        if share > 0.5:
+            name, point = self.coordinates.layout.plan.variables[0].label, solution.peak.point
+            notes.append(f"{name} is {value + 0.0:g} in {share:.0%} of rows.")
+            if share < 1 and point.kept / point.mass < (1 + share) / 2:
+                notes[-1] += (
+                    " The fit treats the others as outliers. To study those, fit them alone."
+                )
         if solution.exact:
             notes.append("The fit is exact, outliers aside, so there is no noise to test against.")
         return notes
@@ -155,7 +168,7 @@ def _after_search(p_value: float) -> float:
 
 @cache
 def _null_p_values() -> Floats:
-    """Sorted p-values at the size that Akaike's criterion picks, as cross-validation nearly does."""
+    """Sorted p-values at the size that AIC picks, as cross-validation nearly does."""
     df = np.array(SIZES[:10]) - 1
     gains = np.random.default_rng(0).chisquare(np.diff(df, prepend=0), (20_000, len(df)))
     statistics = gains.cumsum(axis=1)

@@ -69,7 +69,7 @@ class ModalSolution:
 
 @dataclass(frozen=True, eq=False)
 class ModalState:
-    """A modal model keeps none of its rows: only a solution, or why there are too few for one."""
+    """What a modal model keeps: a solution, or why there are too few rows for one."""
 
     plan: Plan
     settings: ModalSettings
@@ -81,7 +81,7 @@ class ModalState:
         kinds = {margin.kind for spec in self.settings.specs for margin in spec.margins}
         # mgcv's bases must have mgcv's knots, which come from every row.
         limits = _SAMPLE_ROWS if kinds <= {"bspline"} else KNOT_ROWS
-        # Rows that make one chunk are held, so that threads can share them.
+        # Rows that would be a single chunk are held, so that threads can share them.
         sample = rows.reduce(
             partial(
                 Thinned.of,

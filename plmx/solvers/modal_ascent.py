@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, solve_triangular
 
 from plmx.arrays import Floats
 from plmx.solvers.modal_surface import Factored, Point, Surface
@@ -61,9 +61,9 @@ class Climber:
             path.append(point.objective)
             if settled:
                 higher = None if point.factored.is_whole else self._off_saddle(surface, point, flat)
-                if converged := higher is None:
+                if higher is None:
+                    converged = True
                     break
-                assert higher is not None
                 point = higher
                 path.append(point.objective)
         point = point if point.curved else surface.at(point.coefficients, bandwidth, True)
@@ -72,11 +72,14 @@ class Climber:
     def _off_saddle(self, surface: Surface, point: Point, flat: Point) -> Point | None:
         """EM rests at a saddle, as midway between the two rows of a level. This steps off it."""
         metric = Factored.of(flat.matrix + RIDGE * surface.gram)
-        own, step = np.ix_(metric.kept, metric.kept), np.zeros(metric.size)
-        pencil = point.matrix[own], metric.factor @ metric.factor.T
-        step[metric.kept] = eigh(*pencil, subset_by_index=(0, 0))[1][:, 0]
+        if not len(metric.kept):
+            return None
+        whiten = solve_triangular(metric.factor, np.eye(len(metric.kept)), lower=True)
+        curvatures = whiten @ point.matrix[np.ix_(metric.kept, metric.kept)] @ whiten.T
+        step = np.zeros(metric.size)
+        step[metric.kept] = eigh(curvatures, subset_by_index=(0, 0))[1][:, 0] @ whiten
         step *= 0.5 * point.bandwidth * np.sqrt(point.mass / surface.n_rows)
-        for own_step in (step, -step) if np.isfinite(step).all() else ():
+        for own_step in (step, -step):
             trial = surface.at(point.coefficients + own_step, point.bandwidth, self.newton)
             if trial.loss < point.loss - _slack(surface, point):
                 return trial

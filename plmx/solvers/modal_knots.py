@@ -23,7 +23,14 @@ from plmx.solvers.modal_errors import Influence, bread, modal_meat
 from plmx.solvers.modal_sample import start_sample
 from plmx.solvers.modal_settings import Ground, ModalSettings
 from plmx.solvers.modal_start import robust_start
-from plmx.solvers.modal_surface import Factored, Line, Surface, prior_of, robustness_weights, squared_ratios
+from plmx.solvers.modal_surface import (
+    Factored,
+    Line,
+    Surface,
+    prior_of,
+    robustness_weights,
+    squared_ratios,
+)
 from plmx.solvers.working import Sums
 from plmx.summaries.spline_gram import SplineGram
 from plmx.summaries.thinned import Thinned
@@ -47,7 +54,11 @@ def is_open(margin: MarginSpec) -> bool:
 
 
 def choose_bases(
-    ground: Ground, settings: ModalSettings, bases: Sequence[SmoothBases], sample: Thinned, rows: Rows
+    ground: Ground,
+    settings: ModalSettings,
+    bases: Sequence[SmoothBases],
+    sample: Thinned,
+    rows: Rows,
 ) -> tuple[SmoothBases, ...]:
     """Search downwards on a sample, and then upwards on all the rows, which may resolve more."""
     ladder = _Ladder(bases)
@@ -104,7 +115,7 @@ class _Ladder:
         rooms = tuple(_room(margin, len(spec.slots), SIZES[rung]) for margin in spec.margins)
         if (smooth, rooms) not in self._built:
             margins = map(partial(build_margin, spec), spec.margins, first.sites, rooms)
-            self._built[smooth, rooms] = replace(first, rooms=rooms, margins=tuple(margins))
+            self._built[smooth, rooms] = replace(first, margins=tuple(margins))
         return self._built[smooth, rooms]
 
     def bases(self, rungs: Rungs) -> tuple[SmoothBases, ...]:
@@ -119,7 +130,9 @@ class _Ladder:
     def beside(self, rungs: Rungs, smooth: int, direction: int) -> Rungs | None:
         """The nearest rungs in a direction at which one smooth has another size."""
         size = self.one(smooth, rungs[smooth]).n_columns
-        for rung in range(rungs[smooth] + direction, len(SIZES) if direction > 0 else -1, direction):
+        for rung in range(
+            rungs[smooth] + direction, len(SIZES) if direction > 0 else -1, direction
+        ):
             if self.one(smooth, rung).n_columns != size:
                 return (*rungs[:smooth], rung, *rungs[smooth + 1 :])
         return None
