@@ -2,9 +2,8 @@
 
 from libc.math cimport fabs, sqrt
 
-from common cimport dispatched
+from common cimport dispatched, gaussian
 
-include "gaussian.pxi"
 include "spline_tiles.pxi"
 
 

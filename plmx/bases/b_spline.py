@@ -19,7 +19,7 @@ class BSpline(BasisKind):
         knots, count = request.every_knot(extra=-2), max(request.count, 4)
         full = knots is not None
         if knots is None and request.ends is not None:
-            knots = np.linspace(request.ends.min(), request.ends.max(), count - 2)
+            knots = np.linspace(min(request.ends), max(request.ends), count - 2)
         elif knots is None:
             if request.count < 4 or len(sites[0].distinct) <= count:
                 # These have one function for each value, where B-splines would have two too many.

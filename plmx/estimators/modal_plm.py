@@ -1,8 +1,6 @@
 """The modal partially linear model."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
@@ -20,10 +18,10 @@ from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Smooth
 from plmx.inference.modal_fit import ModalFit
-from plmx.solvers.modal import ModalState
-from plmx.solvers.modal_ascent import Climber
-from plmx.solvers.modal_bandwidth import RULES
-from plmx.solvers.modal_settings import ModalSettings
+from plmx.solvers.modal.ascent import Climber
+from plmx.solvers.modal.bandwidth import RULES
+from plmx.solvers.modal.settings import ModalSettings
+from plmx.solvers.modal.state import ModalState
 
 _BATCH_ROWS = 1 << 14
 
@@ -63,6 +61,7 @@ class ModalPLM(Estimator):
         Seeds the samples of large data, and the extra starts. The default is a fixed seed.
     """
 
+    _solves_in_fit = True
     # Another model's bases, which `least_squares` hands over.
     _bases: tuple[SmoothBases, ...] | None = None
 
@@ -171,13 +170,6 @@ class ModalPLM(Estimator):
         )
         return plan, ModalState(plan, settings), _BATCH_ROWS
 
-    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
-        stream = absorb(empty)
-        # Solved now, so that it is `fit` that warns.
-        with suppress(TooFewRowsError):
-            self._solved(stream)
-        return stream
-
     def _in_one_pass(self, stream: Stream) -> Stream:
         raise PlmxError(
             "ModalPLM needs several passes over the rows, so it has no partial_fit or merge, and "
@@ -198,7 +190,9 @@ def _read_bandwidth(bandwidth: Any) -> str | float:
     if isinstance(bandwidth, str):
         check_choice("bandwidth", bandwidth, RULES)
         return bandwidth
-    if isinstance(bandwidth, bool) or not (isinstance(bandwidth, Real) and float(bandwidth) > 1e-140):
+    if isinstance(bandwidth, bool) or not (
+        isinstance(bandwidth, Real) and float(bandwidth) > 1e-140
+    ):
         raise PlmxError(
             f"bandwidth must be a positive number or one of {RULES}, not {bandwidth!r}."
         )

@@ -15,10 +15,10 @@ from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.shortest import shortest_interval
 from plmx.inference.smooth_tests import working_test
-from plmx.solvers.modal import ModalSolution
-from plmx.solvers.modal_knots import SIZES, is_open
-from plmx.solvers.modal_settings import ModalSettings
-from plmx.solvers.modal_surface import robustness_weights
+from plmx.solvers.modal.knots import SIZES, is_open
+from plmx.solvers.modal.settings import ModalSettings
+from plmx.solvers.modal.state import ModalSolution
+from plmx.solvers.modal.surface import robustness_weights
 
 
 class ModalFit(AdditiveFit):

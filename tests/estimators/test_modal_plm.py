@@ -151,6 +151,18 @@ def test_rare_levels_and_dummies_are_fitted_to_their_own_rows(n_rows):
     assert model.predict_interval(frame[2:3]).se.iloc[0] > 0.5
 
 
+def test_a_curve_for_each_level_takes_levels_of_any_size():
+    rng = np.random.default_rng(0)
+    frame = CASE.sample(3000, rng).assign(g=pd.Categorical(rng.geometric(0.3, 3000)))
+    frame["t"] = np.round(6 * frame.t)
+    model = ModalPLM("y ~ x1 + x2 + x3 + g + s(t, by=g)").fit(frame)
+    np.testing.assert_allclose(model.coef_[:3], CASE.beta, atol=0.1)
+    assert np.isfinite(model.predict_interval(frame).to_numpy()).all()
+    assert (
+        np.abs(model.least_squares(frame).residuals(frame) @ pd.get_dummies(frame.g)).max() < 1e-6
+    )
+
+
 @pytest.mark.parametrize("columns", [["y"], ["x1"], ["x1", "x2"], ["t"]])
 @pytest.mark.parametrize("value", [1e9, 1e60])
 def test_one_wild_row_does_no_harm(frame, columns, value):

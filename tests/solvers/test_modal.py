@@ -11,9 +11,9 @@ from plmx import ModalPLM, gmse
 from plmx.datasets import MODAL_ERRORS, modal_case
 from plmx.design.blocks import Block
 from plmx.passes.local import HeldRows
-from plmx.solvers.modal_ascent import Climber
-from plmx.solvers.modal_errors import Influence
-from plmx.solvers.modal_settings import Ground
+from plmx.solvers.modal.ascent import Climber
+from plmx.solvers.modal.errors import Influence
+from plmx.solvers.modal.settings import Ground
 
 FIXED = "y ~ x1 + x2 + x3 + s(t, k=8)"
 CHOSEN = modal_case().formula
@@ -216,6 +216,15 @@ def test_a_narrow_peak_in_the_curve_is_not_taken_for_outliers(n_rows):
     frame["y"] += 15 * np.exp(-(((frame.t - 0.5) / 0.015) ** 2) / 2)
     at = {"x1": [0], "x2": [0], "x3": [0], "t": [0.5]}
     assert ModalPLM(CHOSEN).fit(frame).predict(at)[0] == pytest.approx(15, abs=1)
+
+
+@pytest.mark.parametrize("seed", [109, 111, 157, 295])
+def test_a_tail_with_more_splines_than_rows_leaves_the_slope_sound(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.lognormal(size=1500)
+    x = np.sin(z) + rng.normal(size=1500) / 2
+    rows = {"z": z, "x": x, "y": x + 2 * np.sin(z) + rng.standard_t(3, 1500)}
+    assert ModalPLM("y ~ x + s(z)").fit(rows).coef_[0] == pytest.approx(1, abs=0.2)
 
 
 def test_each_smooth_gets_its_own_size_and_more_rows_earn_more():

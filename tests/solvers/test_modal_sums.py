@@ -8,7 +8,7 @@ from plmx._ext.modal_sums import add_bandwidth_moments, add_modal_sums, bisquare
 from plmx.bases.rows import SPARE, RowSums, SmoothRows, SplineRows
 from plmx.bases.splines import Splines
 from plmx.inference.shortest import shortest_interval
-from plmx.solvers.modal_start import least_scale, middle
+from plmx.solvers.modal.start import least_scale, middle
 
 
 def design(n_rows, rng):

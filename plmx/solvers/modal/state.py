@@ -14,8 +14,8 @@ from plmx.errors import TooFewRowsError
 from plmx.passes.local import CHUNK_ROWS, HeldRows, Pass, Rows
 from plmx.solvers.additive_meat import Meat
 from plmx.solvers.additive_state import KEPT_ROWS, KNOT_ROWS
-from plmx.solvers.modal_ascent import RIDGE, Peak
-from plmx.solvers.modal_bandwidth import (
+from plmx.solvers.modal.ascent import RIDGE, Peak
+from plmx.solvers.modal.bandwidth import (
     EFFICIENT_GRID,
     PILOT,
     PUBLISHED_GRID,
@@ -24,18 +24,18 @@ from plmx.solvers.modal_bandwidth import (
     mode_bandwidth,
     narrowed,
 )
-from plmx.solvers.modal_errors import (
+from plmx.solvers.modal.errors import (
     MOST_LEVERAGE,
     Influence,
     bread,
     classical_covariance,
     modal_meat,
 )
-from plmx.solvers.modal_knots import choose_bases
-from plmx.solvers.modal_sample import start_sample, with_rare_rows
-from plmx.solvers.modal_settings import Ground, ModalSettings
-from plmx.solvers.modal_start import Start, robust_start
-from plmx.solvers.modal_surface import Surface, prior_of, response_of
+from plmx.solvers.modal.knots import choose_bases
+from plmx.solvers.modal.sample import start_sample, with_rare_rows
+from plmx.solvers.modal.settings import Ground, ModalSettings
+from plmx.solvers.modal.start import Start, robust_start
+from plmx.solvers.modal.surface import Surface, prior_of, response_of
 from plmx.summaries.thinned import Thinned
 
 # The rows that place the default knots and that stand for the residuals, as in `KNOT_ROWS`.

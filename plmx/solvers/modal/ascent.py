@@ -6,12 +6,13 @@ import numpy as np
 from scipy.linalg import eigh, solve_triangular
 
 from plmx.arrays import Floats
-from plmx.solvers.modal_surface import Factored, Point, Surface
+from plmx.solvers.modal.surface import Factored, Point, Surface
 
 # A climb ends with a step of fewer squared standard errors than this. A Newton step squares the
 # error that is left, and an EM step only shrinks it.
 _NEWTON_TOLERANCE = 1e-6
 _EM_TOLERANCE = 1e-14
+_MOST_ROUGH_STEPS = 100
 # The share of the rows' cross-product that stands in where the fit has left no weight.
 RIDGE = 1e-10
 
@@ -44,7 +45,7 @@ class Climber:
         em_tolerance = 1e-3 if rough else _EM_TOLERANCE
         point = surface.at(start, bandwidth, self.newton)
         path, converged = [point.objective], False
-        for _ in range(self.max_iter):
+        for _ in range(min(self.max_iter, _MOST_ROUGH_STEPS) if rough else self.max_iter):
             if point.curved and point.factored.is_whole:
                 step = point.factored.solve(point.score)
                 if _is_small(surface, point, step, tolerance):
@@ -55,12 +56,20 @@ class Climber:
                     path.append(point.objective)
                     continue
             flat = surface.at(point.coefficients, bandwidth, False) if point.curved else point
-            step = flat.factored.solve(flat.score)
-            settled = _is_small(surface, flat, step, em_tolerance)
-            point = surface.at(flat.coefficients + step, bandwidth, self.newton or settled)
+            metric = ridged(surface, flat)
+            step = metric.solve(flat.score)
+            while True:
+                settled = _is_small(surface, flat, step, em_tolerance)
+                point = surface.at(flat.coefficients + step, bandwidth, self.newton or settled)
+                if point.loss <= flat.loss + _slack(surface, flat) or not step.any():
+                    break
+                # Only rounding, in a matrix that is all but singular, lets an EM step fall.
+                step = np.zeros(len(step)) if settled else step / 4
             path.append(point.objective)
             if settled:
-                higher = None if point.factored.is_whole else self._off_saddle(surface, point, flat)
+                higher = (
+                    None if point.factored.is_whole else self._off_saddle(surface, point, metric)
+                )
                 if higher is None:
                     converged = True
                     break
@@ -69,10 +78,9 @@ class Climber:
         point = point if point.curved else surface.at(point.coefficients, bandwidth, True)
         return Peak(point, point.coefficients, converged, np.array(path))
 
-    def _off_saddle(self, surface: Surface, point: Point, flat: Point) -> Point | None:
+    def _off_saddle(self, surface: Surface, point: Point, metric: Factored) -> Point | None:
         """EM rests at a saddle, as midway between the two rows of a level. This steps off it."""
-        metric = Factored.of(flat.matrix + RIDGE * surface.gram)
-        if not len(metric.kept):
+        if not len(metric.kept) or point.kept == point.mass:
             return None
         whiten = solve_triangular(metric.factor, np.eye(len(metric.kept)), lower=True)
         curvatures = whiten @ point.matrix[np.ix_(metric.kept, metric.kept)] @ whiten.T
@@ -86,9 +94,14 @@ class Climber:
         return None
 
 
+def ridged(surface: Surface, flat: Point) -> Factored:
+    """EM's matrix, with a ridge. That shortens a step, which therefore still climbs."""
+    return Factored.of(flat.matrix + RIDGE * surface.gram)
+
+
 def _is_small(surface: Surface, point: Point, step: Floats, tolerance: float) -> bool:
     noise = point.squares / surface.n_rows
-    return bool(step @ point.score <= tolerance * noise + point.mass * surface.rounding**2)
+    return not step @ point.score > tolerance * noise + point.mass * surface.rounding**2
 
 
 def _slack(surface: Surface, point: Point) -> float:

@@ -10,7 +10,7 @@ from plmx.arrays import Floats
 from plmx.bases.rows import RowSums
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
-from plmx.solvers.modal_surface import Factored, Surface, prior_of, response_of
+from plmx.solvers.modal.surface import Factored, Surface, prior_of, response_of
 
 # At this cutoff a mean rho of one half gives the standard deviation of normal errors.
 _CUTOFF = 1.5476

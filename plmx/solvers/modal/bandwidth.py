@@ -10,9 +10,9 @@ from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.errors import PlmxError
 from plmx.passes.local import Rows, total_over
-from plmx.solvers.modal_ascent import Climber, Peak
-from plmx.solvers.modal_errors import classical_covariance
-from plmx.solvers.modal_surface import Factored, Line, Surface, prior_of
+from plmx.solvers.modal.ascent import Climber, Peak
+from plmx.solvers.modal.errors import classical_covariance
+from plmx.solvers.modal.surface import Factored, Line, Surface, prior_of
 from plmx.solvers.working import Sums
 
 RULES = ("efficient", "mode", "grid")

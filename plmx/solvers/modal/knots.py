@@ -17,13 +17,13 @@ from plmx.design.smooth_bases import SmoothBases, build_margin
 from plmx.design.smooth_spec import MarginSpec
 from plmx.errors import TooFewRowsError
 from plmx.passes.local import HeldRows, Rows, total_over
-from plmx.solvers.modal_ascent import Climber
-from plmx.solvers.modal_bandwidth import PILOT
-from plmx.solvers.modal_errors import Influence, bread, modal_meat
-from plmx.solvers.modal_sample import start_sample
-from plmx.solvers.modal_settings import Ground, ModalSettings
-from plmx.solvers.modal_start import robust_start
-from plmx.solvers.modal_surface import (
+from plmx.solvers.modal.ascent import Climber
+from plmx.solvers.modal.bandwidth import PILOT
+from plmx.solvers.modal.errors import Influence, bread, modal_meat
+from plmx.solvers.modal.sample import start_sample
+from plmx.solvers.modal.settings import Ground, ModalSettings
+from plmx.solvers.modal.start import robust_start
+from plmx.solvers.modal.surface import (
     Factored,
     Line,
     Surface,

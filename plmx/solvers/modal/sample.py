@@ -9,7 +9,7 @@ from plmx.bases.rows import QuadraticForm, RowSums
 from plmx.design.blocks import Block, concatenate
 from plmx.design.layout import Layout
 from plmx.passes.local import total_over
-from plmx.solvers.modal_surface import Factored, Surface, prior_of
+from plmx.solvers.modal.surface import Factored, Surface, prior_of
 from plmx.summaries.thinned import Thinned
 
 _START_ROWS = 1 << 11

@@ -13,9 +13,9 @@ from plmx.design.smooth_bases import SmoothBases
 from plmx.design.smooth_spec import SmoothSpec
 from plmx.passes.local import Rows, total_over
 from plmx.solvers.additive import layout_of
-from plmx.solvers.modal_ascent import Climber
-from plmx.solvers.modal_start import Spread, least_scale, middle
-from plmx.solvers.modal_surface import Surface, prior_of, response_of
+from plmx.solvers.modal.ascent import Climber
+from plmx.solvers.modal.start import Spread, least_scale, middle
+from plmx.solvers.modal.surface import Surface, prior_of, response_of
 from plmx.summaries.spline_gram import SplineGram
 
 # A row more than this many MADs out in x is weighted down when aliased columns are sought.

@@ -9,8 +9,8 @@ from plmx.arrays import Floats
 from plmx.bases.rows import QuadraticForm, SplineRows
 from plmx.design.blocks import Block
 from plmx.solvers.additive_meat import Meat, sum_scores
-from plmx.solvers.modal_ascent import RIDGE, Peak
-from plmx.solvers.modal_surface import Factored, Line, Point, Surface, prior_of, squared_ratios
+from plmx.solvers.modal.ascent import Peak, ridged
+from plmx.solvers.modal.surface import Line, Point, Surface, prior_of, squared_ratios
 from plmx.solvers.scores import LEVERAGE_POWER
 
 # Above this leverage a row is fitted mostly by itself, and its residual says little.
@@ -21,8 +21,7 @@ def bread(surface: Surface, point: Point) -> Floats:
     """The inverse Hessian, or if the peak is flat in some direction, that of EM's matrix."""
     if point.factored.is_whole:
         return point.factored.inverse()
-    flat = surface.at(point.coefficients, point.bandwidth, False)
-    return Factored.of(flat.matrix + RIDGE * surface.gram).inverse()
+    return ridged(surface, surface.at(point.coefficients, point.bandwidth, False)).inverse()
 
 
 def score_variance(surface: Surface, point: Point) -> float:

@@ -1,0 +1,1 @@
+"""Modal regression: its objective, start, bandwidth and knots, and the climb to its peak."""
