@@ -27,6 +27,9 @@ bench: .envs/dev.built
 	$(RUN) benchmarks.online_plm
 	$(RUN) benchmarks.incremental_ols
 	$(RUN) benchmarks.gam
+	$(RUN) benchmarks.modal_plm
+	$(RUN) benchmarks.subsampling
+	$(RUN) benchmarks.bayesian_plm
 	$(RUN) benchmarks.accuracy
 
 clean:

@@ -14,9 +14,11 @@ from plmx.estimators.base import Estimator
 from plmx.estimators.bayesian_plm import BayesianPLM
 from plmx.estimators.gam import GAM
 from plmx.estimators.incremental_ols import IncrementalOLS
+from plmx.estimators.modal_plm import ModalPLM
 from plmx.estimators.online_plm import OnlinePLM
 from plmx.estimators.row_selection import select_rows
 from plmx.estimators.subsampled_gam import SubsampledGAM
+from plmx.inference.accuracy import gmse, rase
 
 __version__ = version("plmx")
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "ConvergenceWarning",
     "Estimator",
     "IncrementalOLS",
+    "ModalPLM",
     "NotFittedError",
     "OnlinePLM",
     "PlmxError",
@@ -32,6 +35,8 @@ __all__ = [
     "SubsampledGAM",
     "TooFewRowsError",
     "datasets",
+    "gmse",
+    "rase",
     "registry",
     "select_rows",
 ]

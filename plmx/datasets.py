@@ -10,7 +10,19 @@ import pandas as pd
 from plmx.arrays import Floats
 from plmx.errors import check_choice, check_count
 
-__all__ = ["AdditiveModel", "PLMCase", "SurfaceCase", "additive_model", "plm_case", "surface_case"]
+__all__ = [
+    "MODAL_ERRORS",
+    "AdditiveModel",
+    "ModalCase",
+    "PLMCase",
+    "SurfaceCase",
+    "additive_model",
+    "modal_case",
+    "plm_case",
+    "surface_case",
+]
+
+MODAL_ERRORS = ("normal", "t3", "cauchy", "gross", "skewed", "shifted", "leverage", "gamma")
 
 
 @dataclass(frozen=True)
@@ -176,3 +188,62 @@ def additive_model(number: int) -> AdditiveModel:
     """Model 2 or 3 of orthogonal subsampling."""
     check_choice("number", number, (2, 3))
     return AdditiveModel(int(number))
+
+
+@dataclass(frozen=True)
+class ModalCase:
+    """y = x'beta + 2 sin(2 pi t) + e, with t ~ U(0, 1), and x normal with covariances 0.5^|i - j|.
+
+    The errors are N(0, 1), t with 3 degrees of freedom, Cauchy, or:
+
+    - "gross": N(0, 1), but N(0, 100) in 10% of rows.
+    - "skewed": half N(-1, 2.5^2), and half N(1, 0.5^2).
+    - "shifted": N(0, 1), with 8 added in 20% of rows.
+    - "leverage": N(0, 1), with 10 added to x1 in 10% of rows once y has been made.
+    - "gamma": gamma with shape 2, less its mode of 1.
+    """
+
+    errors: str
+    formula = "y ~ x1 + x2 + x3 + s(t)"
+
+    @property
+    def beta(self) -> Floats:
+        return np.array([2.0, 1.0, -1.0])
+
+    @property
+    def second_moments(self) -> Floats:
+        """E[x x'], before any contamination."""
+        return 0.5 ** np.abs(np.arange(3.0) - np.arange(3.0)[:, None])
+
+    def g(self, at: Any) -> Floats:
+        return 2 * np.sin(2 * np.pi * np.asarray(at["t"]))
+
+    def grid(self) -> pd.DataFrame:
+        """100 evaluation points, with every x at zero, so that the prediction is g."""
+        return pd.DataFrame({"x1": 0.0, "x2": 0.0, "x3": 0.0, "t": np.linspace(0.005, 0.995, 100)})
+
+    def sample(self, n_rows: int, random_state: Any = None) -> pd.DataFrame:
+        n_rows, rng = check_count("n_rows", n_rows, 0), np.random.default_rng(random_state)
+        x = np.linalg.cholesky(self.second_moments) @ rng.standard_normal((3, n_rows))
+        t, chance = rng.random((2, n_rows))
+        e = rng.standard_normal(n_rows)
+        match self.errors:
+            case "t3" | "cauchy":
+                e = rng.standard_t(3 if self.errors == "t3" else 1, n_rows)
+            case "gross":
+                e[chance < 0.1] *= 10
+            case "skewed":
+                e = np.where(chance < 0.5, 2.5 * e - 1, 0.5 * e + 1)
+            case "shifted":
+                e[chance < 0.2] += 8
+            case "gamma":
+                e = rng.gamma(2, size=n_rows) - 1
+        y = self.beta @ x + self.g({"t": t}) + e
+        x[0] += 10 * (chance < 0.1) * (self.errors == "leverage")
+        return pd.DataFrame({"x1": x[0], "x2": x[1], "x3": x[2], "t": t, "y": y})
+
+
+def modal_case(errors: str = "normal") -> ModalCase:
+    """The design for the modal fit, with one of `MODAL_ERRORS`."""
+    check_choice("errors", errors, MODAL_ERRORS)
+    return ModalCase(errors)

@@ -56,7 +56,7 @@ class Sites:
         """
         gaps = np.diff(self.distinct)
         ordered = np.sort(gaps)
-        below = np.cumsum(ordered) - ordered
+        below = np.r_[0.0, np.cumsum(ordered[:-1])]
         # Each gap from the first that dwarfs all smaller ones together is a wild one.
         wild = np.flatnonzero((ordered > below / 4) & (np.arange(len(gaps)) >= 0.9 * len(gaps)))
         if len(wild) and len(gaps) >= 20:

@@ -127,12 +127,13 @@ class Coordinates:
         strength = np.nan_to_num(self.sp, nan=1.0) @ self.penalties
         estimated = self.penalties[np.isnan(self.sp)].any(axis=0)
         free = np.flatnonzero(~estimated & (strength <= _ALIASED * sizes))
+        free = free if len(self.kept) == len(gram) else np.intersect1d(free, self.kept)
         rank = np.where(self.constant != 0, 0, 1 + (np.arange(len(gram)) < len(self.names)))
         free = free[np.argsort(rank[free], kind="stable")]
         # Centring can cancel most of a column, but leaves its rounding errors.
         floor = np.maximum(_ALIASED * gram.diagonal(), 1e-14 * sizes)[free]
         found = ordered_cholesky(gram[np.ix_(free, free)], floor)[0]
-        if len(found) == len(free):
+        if len(found) == len(free) and len(self.kept) == len(gram):
             return self, gram
         kept = np.setdiff1d(self.kept, np.delete(free, found))
         return replace(self, kept=kept), gram[np.ix_(kept, kept)]

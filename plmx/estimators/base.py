@@ -4,7 +4,7 @@ import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -22,6 +22,7 @@ from plmx.errors import (
     ArgumentError,
     NotFittedError,
     PlmxError,
+    TooFewRowsError,
     check_choice,
     check_count,
     suggestion,
@@ -65,6 +66,8 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
     random_state: int | None = None
     # Whether the columns in `smooth` make one joint smooth, or one smooth each.
     _joint_smooth: ClassVar[bool] = False
+    # Whether `fit` solves at once, so that it is what warns.
+    _solves_in_fit: ClassVar[bool] = False
     _stream: Stream
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
@@ -89,7 +92,12 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
 
     def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
         """Fit to rows that can be read again, by calling `absorb` on an empty stream."""
-        return absorb(empty)
+        stream = absorb(empty)
+        if self._solves_in_fit:
+            # With too few rows, more may yet come.
+            with suppress(TooFewRowsError):
+                self._solved(stream)
+        return stream
 
     def _in_one_pass(self, stream: Stream) -> Stream:
         """Ready a stream for rows that cannot be read again, or say why it cannot take them."""

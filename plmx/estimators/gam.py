@@ -1,8 +1,7 @@
 """The generalised additive model."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ from plmx.data.tables import Table
 from plmx.design.plan import Plan
 from plmx.design.smooth_spec import smooth_specs
 from plmx.design.tally import Tally
-from plmx.errors import ConvergenceWarning, PlmxError, TooFewRowsError, check_choice, check_count
+from plmx.errors import ConvergenceWarning, PlmxError, check_choice, check_count
 from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
 from plmx.families import make_family
@@ -71,6 +70,8 @@ class GAM(Estimator):
     random_state
         Seeds the sample that places knots in large data. The default is a fixed seed.
     """
+
+    _solves_in_fit = True
 
     def __init__(
         self,
@@ -237,13 +238,6 @@ class GAM(Estimator):
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:
         plan, settings = self._settings(plan)
         return plan, AdditiveState(plan, settings), _BATCH_ROWS
-
-    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
-        stream = absorb(empty)
-        # Solved now, so that it is `fit` that warns. With too few rows, more may yet come.
-        with suppress(TooFewRowsError):
-            self._solved(stream)
-        return stream
 
     def _in_one_pass(self, stream: Stream) -> Stream:
         state = cast(AdditiveState, stream.state)

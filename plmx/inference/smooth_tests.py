@@ -52,6 +52,19 @@ def variance_test(
     return _referred(statistic, np.trace(weights), np.sum(weights * weights.T), df)
 
 
+def working_test(
+    estimate: Floats, covariance: Floats, working: Floats, df: float
+) -> tuple[float, float, float]:
+    """A Wald statistic in a `working` covariance, referred to its spread under the true one.
+
+    Inverting a sandwich covariance of many coefficients would reject far too often.
+    """
+    precision = np.linalg.pinv(working, rcond=1e-14, hermitian=True)
+    weights = precision @ covariance
+    statistic = float(estimate @ precision @ estimate)
+    return _referred(statistic, weights.diagonal().sum(), np.sum(weights * weights.T), df)
+
+
 def _referred(
     statistic: float, total: float, squares: float, df: float
 ) -> tuple[float, float, float]:

@@ -1,13 +1,16 @@
 """The sum of squared scores of an additive model, for robust and clustered errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 
 from plmx.arrays import Floats
 from plmx.bases.rows import QuadraticForm, RowSums, SplineRows
 from plmx.design.blocks import Block
+from plmx.design.coordinates import Coordinates
 from plmx.design.layout import Layout
 from plmx.families.family import Family
 from plmx.passes.local import Rows, total_over
@@ -15,6 +18,8 @@ from plmx.solvers.additive_solution import Solution
 from plmx.solvers.scores import LEVERAGE_POWER
 from plmx.solvers.working import Response
 from plmx.summaries.clusters import ClusterSums
+
+RowScores: TypeAlias = Callable[[Block, SplineRows], Floats]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,30 +31,31 @@ class Meat:
 def find_meat(rows: Rows, solution: Solution, response: Response, cov_type: str) -> Meat:
     coordinates = solution.coordinates
     power = LEVERAGE_POWER.get(cov_type, 0.0)
-    scorer = Scorer(
-        coordinates.layout,
+    scores = FamilyScores(
         solution.family,
         response,
         coordinates.raw(solution.coefficients),
         QuadraticForm.of(coordinates.raw(solution.inverse)) if power else None,
         power,
     )
-    if cov_type != "cluster":
+    return sum_scores(rows, coordinates, scores, cov_type == "cluster")
+
+
+def sum_scores(rows: Rows, coordinates: Coordinates, scores: RowScores, clustered: bool) -> Meat:
+    """`scores` gives the multiple of each design row that is its score."""
+    scorer = _Scorer(coordinates.layout, scores)
+    if not clustered:
         return Meat(coordinates.gram(total_over(rows, scorer.squares).gram))
     keys = tuple((column, ()) for column in range(coordinates.layout.size))
     totals = total_over(rows, partial(scorer.by_cluster, keys)).totals()
-    scores = coordinates.lines(totals.scores.T)
-    return Meat(scores.T @ scores, len(scores))
+    lines = coordinates.lines(totals.scores.T)
+    return Meat(lines.T @ lines, len(lines))
 
 
 @dataclass(frozen=True, slots=True)
-class Scorer:
+class _Scorer:
     layout: Layout
-    family: Family
-    response: Response
-    coefficients: Floats
-    inverse: QuadraticForm | None
-    power: float
+    scores: RowScores
 
     def squares(self, block: Block) -> RowSums:
         sums = RowSums(self.layout.size, 0)
@@ -67,7 +73,16 @@ class Scorer:
 
         return reduce(ClusterSums.merge, map(sums, self.layout.pieces(block)))
 
-    def scores(self, block: Block, rows: SplineRows) -> Floats:
+
+@dataclass(frozen=True, slots=True)
+class FamilyScores:
+    family: Family
+    response: Response
+    coefficients: Floats
+    inverse: QuadraticForm | None
+    power: float
+
+    def __call__(self, block: Block, rows: SplineRows) -> Floats:
         own, *forms = rows.times(self.coefficients, self.inverse)
         predictor = self.response.with_offsets(block, own)
         mean = self.family.link.mean(predictor)

@@ -13,7 +13,7 @@ from plmx._ext.row_choice import swap
 from plmx.arrays import Floats, Positions
 from plmx.design.blocks import Block
 from plmx.passes.local import HeldRows, total_over
-from plmx.solvers.additive_meat import Scorer
+from plmx.solvers.additive_meat import FamilyScores
 from plmx.solvers.additive_solution import Solution
 from plmx.solvers.row_pool import Features, draw, each_row, marked, whitener
 from plmx.solvers.working import Predictor, Response, WorkingPass
@@ -35,8 +35,8 @@ def influences(full: Solution, block: Block, n_threads: int) -> tuple[Features, 
     coordinates = full.coordinates
     layout = coordinates.layout
     response = Response.of(layout.plan, block.tally)
-    scorer = Scorer(layout, full.family, response, coordinates.raw(full.coefficients), None, 0.0)
-    scores = each_row(lambda own: scorer.scores(own, layout.rows(own)), layout, block, n_threads)
+    scorer = FamilyScores(full.family, response, coordinates.raw(full.coefficients), None, 0.0)
+    scores = each_row(lambda own: scorer(own, layout.rows(own)), layout, block, n_threads)
     matrix = whitener(full.gram + np.diag(full.penalty), 0 * full.penalty)
     mean = (full.penalty * full.coefficients) @ matrix / block.n_rows
     return Features(block, layout, coordinates.raw_columns(matrix), scores), mean
