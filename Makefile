@@ -30,6 +30,7 @@ bench: .envs/dev.built
 	$(RUN) benchmarks.modal_plm
 	$(RUN) benchmarks.subsampling
 	$(RUN) benchmarks.bayesian_plm
+	$(RUN) benchmarks.larger_than_memory
 	$(RUN) benchmarks.accuracy
 
 clean:

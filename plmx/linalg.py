@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotri, dpstrf, dtrtrs
 
 from plmx.arrays import Floats, Positions
 
@@ -29,6 +29,15 @@ def ordered_cholesky(gram: Floats, floor: Floats) -> tuple[Positions, Floats]:
             factor[j:, rank] = column / np.sqrt(column[0])
             kept.append(j)
     return np.array(kept, dtype=np.intp), factor[kept, : len(kept)]
+
+
+def independent_columns(gram: Floats, share: float) -> Positions:
+    """Columns, found with pivoting, of which the others leave more than this share."""
+    if not len(gram):
+        return np.arange(0)
+    units = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    _, pivots, rank, _ = dpstrf(gram / units / units[:, None], tol=share)
+    return np.sort(pivots[:rank]).astype(np.intp) - 1
 
 
 def cholesky_inverse(factor: Floats) -> Floats:

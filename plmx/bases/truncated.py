@@ -31,7 +31,11 @@ class TruncatedCubic(BasisKind):
         values = np.hstack(
             [np.vander(u, 4, increasing=True), np.maximum(u[:, None] - cuts, 0) ** 3]
         )
-        identity = np.eye(raw.size)
-        return Basis(
-            raw, raw.through(values), identity[2:], identity[:, :2], request.knots is None, True
-        )
+        # The powers are all but collinear, which would hide from a search how much each adds. Any
+        # rotation keeps the ridge, and any multiple of 1 and u may be taken off.
+        line, rest = values[:, :2], values[:, 2:]
+        rest = rest - line @ np.linalg.lstsq(line, rest)[0]
+        shapes, sizes, _ = np.linalg.svd(rest, full_matrices=False)
+        root = np.eye(raw.size)[2:] / np.maximum(sizes, 1e-13 * sizes[0])[:, None]
+        map = raw.through(np.hstack([line, shapes]))
+        return Basis(raw, map, root, np.eye(raw.size, 2), request.knots is None, True)

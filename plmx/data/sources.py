@@ -54,6 +54,10 @@ class Source:
             table = one_table(data, array_names)
         self.first = table
 
+    @property
+    def is_query(self) -> bool:
+        return self._scan is not None
+
     def using(self, columns: Sequence[str]) -> "Source":
         """The same source, of which a query reads these columns alone."""
         source = copy(self)
@@ -80,7 +84,7 @@ class Source:
 
     def batches(self) -> Iterator[Table]:
         """The tables, without the empty one by which a query gives its columns."""
-        return islice(self, int(self._scan is not None), None)
+        return islice(self, int(self.is_query), None)
 
     def __iter__(self) -> Iterator[Table]:
         if self._scan is not None:

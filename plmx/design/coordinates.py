@@ -25,10 +25,12 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
-from plmx.linalg import ColumnMap, margin_sums, ordered_cholesky
+from plmx.linalg import ColumnMap, independent_columns, margin_sums, ordered_cholesky
 
 # A column is aliased if the earlier ones leave less than this share of its sum of squares.
 _ALIASED = 1e-11
+# A curve does without a free function of which its others leave less than this share.
+_UNRESOLVED = 1e-9
 _PROBE_ROWS = 1024
 
 
@@ -127,15 +129,22 @@ class Coordinates:
         strength = np.nan_to_num(self.sp, nan=1.0) @ self.penalties
         estimated = self.penalties[np.isnan(self.sp)].any(axis=0)
         free = np.flatnonzero(~estimated & (strength <= _ALIASED * sizes))
-        free = free if len(self.kept) == len(gram) else np.intersect1d(free, self.kept)
+        candidates = free
+        for curve in self.curves:
+            # A sparse tail can have more unpenalised splines than rows. Without pivoting, their
+            # rounding errors would make sound columns after them look aliased.
+            own = free[(free >= curve.columns.start) & (free < curve.columns.stop)]
+            if len(own) > 2:
+                found = independent_columns(gram[np.ix_(own, own)], _UNRESOLVED)
+                free = np.setdiff1d(free, np.delete(own, found))
         rank = np.where(self.constant != 0, 0, 1 + (np.arange(len(gram)) < len(self.names)))
         free = free[np.argsort(rank[free], kind="stable")]
         # Centring can cancel most of a column, but leaves its rounding errors.
         floor = np.maximum(_ALIASED * gram.diagonal(), 1e-14 * sizes)[free]
         found = ordered_cholesky(gram[np.ix_(free, free)], floor)[0]
-        if len(found) == len(free) and len(self.kept) == len(gram):
+        if len(found) == len(candidates):
             return self, gram
-        kept = np.setdiff1d(self.kept, np.delete(free, found))
+        kept = np.setdiff1d(self.kept, np.setdiff1d(candidates, free[found]))
         return replace(self, kept=kept), gram[np.ix_(kept, kept)]
 
     def term_of(self, position: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.data.sources import one_table
+from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
 from plmx.design.plan import SAMPLE_WEIGHT, Plan
@@ -73,7 +73,7 @@ class Stream:
         return stream.flushed(n_threads) if full else stream
 
     def drained(
-        self, tables: Iterable[Table], n_threads: int, on_rows: Callable[[int], object] | None
+        self, tables: Source, n_threads: int, on_rows: Callable[[int], object] | None
     ) -> "Stream":
         """Take tables that can be read once. A large one is absorbed while the next is read.
 
@@ -83,8 +83,9 @@ class Stream:
         with ThreadPoolExecutor(1) as pool:
             for table in tables:
                 behind = n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
-                # The reader may reuse a table's memory for the next.
-                table = table.copy(self.plan.columns()) if behind else table
+                if behind and not tables.is_query:
+                    # An iterator may reuse a table's memory for the next.
+                    table = table.copy(self.plan.columns())
                 stream = stream if running is None else running.result()
                 running = pool.submit(stream.add, table, n_threads) if behind else None
                 stream = stream if behind else stream.add(table, n_threads)

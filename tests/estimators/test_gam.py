@@ -227,6 +227,13 @@ def test_one_wild_value_leaves_a_thin_plate_room_to_bend():
     assert GAM("y ~ s(x, k=10)").fit(data).scale_ == pytest.approx(0.09, rel=0.15)
 
 
+def test_more_free_splines_than_a_tail_has_rows_leave_the_slopes_alone():
+    rng, model = np.random.default_rng(0), GAM('y ~ u + s(x, bs="ps", k=30, fx=TRUE)')
+    for x, u, noise in rng.normal(size=(30, 3, 150)):
+        model.fit({"x": np.exp(1.5 * x), "u": u, "y": u + noise})
+        assert model.coef_[0] == pytest.approx(1, abs=0.4)
+
+
 def test_a_huge_slope_does_not_hide_the_noise(frame):
     expected = GAM("y ~ x + s(a)").fit(frame).scale_
     assert GAM("I(y + 1e8 * x) ~ x + s(a)").fit(frame).scale_ == pytest.approx(expected, rel=1e-4)
