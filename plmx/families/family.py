@@ -25,6 +25,10 @@ class ResponseSums:
     constant: float
     histogram: Histogram
 
+    @property
+    def average(self) -> float:
+        return self.total / self.mass
+
     def merge(self, other: "ResponseSums") -> "ResponseSums":
         return ResponseSums(
             self.n_rows + other.n_rows,

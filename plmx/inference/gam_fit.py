@@ -66,7 +66,7 @@ class GAMFit(AdditiveFit):
             return predictor
         if self.family.link.name == "inverse":
             # Past zero the link has no mean of the right sign, so the mean is held at a large one.
-            average = self.solution.response.total / self.solution.response.mass
+            average = self.solution.response.average
             predictor = np.maximum(predictor * average, 1e-9) / average
         return np.clip(self.family.link.mean(predictor), *self.family.bounds)
 

@@ -20,9 +20,9 @@ from plmx.passes.local import HeldRows, Rows, total_over
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.criteria import Criterion, Quadratic
 from plmx.solvers.growth import Solver, grow
-from plmx.solvers.pirls import Pirls
+from plmx.solvers.likelihood import Likelihood
+from plmx.solvers.pirls import pirls
 from plmx.solvers.smoothness import choose_smoothness
-from plmx.solvers.working import Response
 from plmx.summaries.spline_gram import SplineGram, response_sums
 from plmx.summaries.thinned import Thinned
 
@@ -112,20 +112,21 @@ def solve_gaussian(
 
 def fit_general(plan: Plan, settings: Settings, sample: Thinned, rows: Rows) -> Solution:
     block, checked = sample.block, sample.limited(_PILOT_ROWS).block
-    response = Response.of(plan, block.tally)
+    likelihood = Likelihood.of(rows, settings.family, plan, block.tally)
     bases, start = build_bases(settings.specs, block), None
 
-    def solver(pirls: Pirls, looseness: float) -> Solver:
-        return lambda own, start: pirls.fit(layout_of(plan, own, block), own, start, looseness)
+    def solver(likelihood: Likelihood, settings: Settings, looseness: float) -> Solver:
+        return lambda own, start: pirls(
+            likelihood, settings, layout_of(plan, own, block), own, start, looseness
+        )
 
     if block.tally.n_obs > 4 * _PILOT_ROWS:
         # Whatever stops a pilot, the fit to all the rows will say if it matters.
         with suppress(PlmxError):
+            pilot = Likelihood.of(HeldRows(checked), settings.family, plan, block.tally)
             few = replace(settings, max_iter=min(settings.max_iter, 12))
-            pilot = Pirls(HeldRows(checked), few, response, block.tally)
-            found = grow(solver(pilot, 1e5), bases, None, settings.criterion, checked)
+            found = grow(solver(pilot, few, 1e5), bases, None, settings.criterion, checked)
             if found.converged and found.separated is None:
                 bases, start = found.coordinates.bases, found
-    pirls = Pirls(rows, settings, response, block.tally)
-    solution = grow(solver(pirls, 1.0), bases, start, settings.criterion, checked)
-    return replace(solution, null_deviance=pirls.null_deviance(solution))
+    solution = grow(solver(likelihood, settings, 1.0), bases, start, settings.criterion, checked)
+    return replace(solution, null_deviance=likelihood.null_deviance(solution.family))

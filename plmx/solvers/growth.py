@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from plmx.design.blocks import Block
 from plmx.design.smooth_bases import SmoothBases, grown_bases
+from plmx.errors import PlmxError
 from plmx.solvers.additive_solution import Solution
 from plmx.solvers.neighbours import likeness, pearson_residuals
 
@@ -43,7 +44,11 @@ def grow(
         )
         if grown is None:
             break
-        solution = solve(grown, best)
+        try:
+            solution = solve(grown, best)
+        except PlmxError:
+            # Past a limit, say. The fit that there is still stands.
+            break
         if _is_better(solution, best, criterion):
             best, best_rough = solution, set()
     return replace(best, large_enough=solution is not best, rough=frozenset(best_rough))

@@ -2,12 +2,12 @@
 
 Each pass gives a quadratic model of the deviance, on which the criterion is minimised. The model
 includes how the weights move with the coefficients, so the iteration ends at the optimum of the
-Laplace approximation, as mgcv's `gam` does, in as few passes as `bam` takes.
+Laplace approximation, as mgcv's `gam` does, with one pass a step, as its `bam` takes.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,21 +16,43 @@ from plmx.bases.rows import QuadraticForm
 from plmx.design.coordinates import Coordinates
 from plmx.design.layout import Layout
 from plmx.design.smooth_bases import SmoothBases
-from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 from plmx.families.discrete import NegativeBinomial
-from plmx.families.family import Family, ResponseSums
+from plmx.families.family import Family
 from plmx.linalg import diagonal_run, ridge_inverse
-from plmx.passes.local import Rows, total_over
+from plmx.passes.local import total_over
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.criteria import Criterion, Quadratic
+from plmx.solvers.likelihood import Likelihood
 from plmx.solvers.smoothness import Smoothness, choose_smoothness
-from plmx.solvers.working import Predictor, Response, Working, WorkingPass, constant_sums
+from plmx.solvers.working import Predictor, Working, WorkingPass
 
 _MOST_HALVINGS = 40
 # Above this many rows, the tilt barely moves once the coefficients have settled.
 _MANY_ROWS = 100_000
 _THETA_RANGE = (1e-8, 1e9)
+
+
+class _AstrayError(PlmxError):
+    """The iteration has reached no coefficients from which it can go on."""
+
+
+def pirls(
+    likelihood: Likelihood,
+    settings: Settings,
+    layout: Layout,
+    bases: Sequence[SmoothBases],
+    start: Solution | None = None,
+    looseness: float = 1.0,
+) -> Solution:
+    """A `start` that leads astray, as one from a sample may, is given up."""
+    for own in (None,) if start is None else (start, None):
+        with suppress(_AstrayError):
+            return _Iteration(likelihood, settings, layout, bases, own).run(looseness)
+    raise PlmxError(
+        f"No coefficients were found that keep every mean of {layout.plan.variables[0].label!r} "
+        "within its bounds. Try another link."
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,254 +67,210 @@ class _Point:
     def log_theta(self) -> float:
         return float(np.log(getattr(self.family, "theta", 1.0)))
 
-    def towards(self, other: "_Point") -> "_Point":
-        """Half way to the other."""
+    def halfway_to(self, other: "_Point") -> "_Point":
         family = self.family
         if isinstance(family, NegativeBinomial) and family.estimated:
             family = replace(family, theta=float(np.exp((self.log_theta + other.log_theta) / 2)))
         return _Point((self.coefficients + other.coefficients) / 2, family)
 
 
-class Pirls:
-    """Fits one family to one set of rows, with any bases."""
+class _Iteration:
+    """`point` was last evaluated, giving `working` and `quadratic`, and `proposal` comes next.
 
-    def __init__(self, rows: Rows, settings: Settings, response: Response, tally: Tally) -> None:
-        self._rows, self._settings, self._response, self._tally = rows, settings, response, tally
-        self._sums: ResponseSums = total_over(rows, partial(response.sums, settings.family))
-        self._average = self._sums.total / self._sums.mass
+    `movement` is the distance between the two in squared standard errors, and `drift` the same in
+    the first pass's weights.
+    """
 
-    def fit(
+    def __init__(
         self,
+        likelihood: Likelihood,
+        settings: Settings,
         layout: Layout,
         bases: Sequence[SmoothBases],
-        start: Solution | None = None,
-        looseness: float = 1.0,
-    ) -> Solution:
-        """A `start` that leads astray, as one from a sample may, is given up."""
-        self._level(layout)
-        solution = None if start is None else self._iterate(layout, bases, start, looseness)
-        solution = solution or self._iterate(layout, bases, None, looseness)
-        if solution is None:
-            raise PlmxError(
-                f"No coefficients were found that keep every mean of "
-                f"{layout.plan.variables[0].label!r} within its bounds. Try another link."
-            )
-        return solution
-
-    def null_deviance(self, solution: Solution) -> float:
-        """The deviance of the best constant, with the offsets."""
-        family, level = solution.family, self._level(solution.coordinates.layout)
-        best, step = np.inf, 0.0
-        slots = list(self._response.offsets)
-        level -= self._tally.ranges[:, slots].sum() / 2 if family.link.name == "log" else 0.0
-        for _ in range(100):
-            trial = partial(constant_sums, family, self._response, level + step)
-            deviance, score, information = total_over(self._rows, trial).values
-            if not deviance <= best:
-                step /= 2
-                continue
-            if not slots or score**2 <= 1e-7 * information * deviance:
-                return deviance - (score**2 / information if score else 0.0)
-            level, best, step = level + step, deviance, score / information
-            step = float(np.clip(step, -5, 5)) if family.link.name == "log" else step
-        return np.nan
-
-    def _level(self, layout: Layout) -> float:
-        family = self._settings.family
-        low, high = (0.0, np.inf) if family.link.name == "log" else family.bounds
-        inside = low < self._average < min(high, family.bounds[1])
-        if not (inside and (self._average or family.is_linear)):
-            raise PlmxError(
-                f"{layout.plan.variables[0].label!r} has a mean of {self._average:g}, which the "
-                f"{family.title} family cannot fit with the {family.link.name} link."
-            )
-        return float(family.link.of(np.array(self._average)))
-
-    def _iterate(
-        self, layout: Layout, bases: Sequence[SmoothBases], start: Solution | None, looseness: float
-    ) -> Solution | None:
-        settings, n_rows = self._settings, self._sums.n_rows
+        start: Solution | None,
+    ) -> None:
+        """Make the opening pass, at the start's predictor or else near the responses."""
+        self.likelihood, self.settings, self.n_rows = likelihood, settings, likelihood.sums.n_rows
         family = settings.family if start is None else start.family
         at = None if start is None else _predictor(start.coordinates, start.coefficients)
-        run = WorkingPass(layout, family, self._response, self._average, at, True, at is not None)
-        working = total_over(self._rows, run)
+        self.plain = WorkingPass(layout, family, likelihood.response, likelihood.sums.average, at)
+        opening = replace(self.plain, opening=True, observed=start is not None)
+        self.working = working = total_over(likelihood.rows, opening)
         if not np.isfinite(working.scalars).all():
-            return None
-        raw_gram = working.sums.gram
-        coordinates = Coordinates.of(layout, bases, self._tally, working.sums.totals / n_rows)
-        coordinates = replace(coordinates, sp=settings.fixed_sp(coordinates))
-        coordinates, first_gram = coordinates.identified(raw_gram)
-        opening_deviance = working["deviance"]
-        deviance = opening_deviance + working["origin"]
-        score = coordinates.lines(working.sums.vectors[0])
-        first_floor = 1e-13 * abs(deviance) + 1e-280
-        quadratic = Quadratic(first_gram, score, deviance, np.zeros(len(score)), first_floor)
-        smoothness = self._smooth(coordinates, quadratic, family, None)
-        point = _Point(smoothness.fit.coefficients, self._theta_step(family, working)[0])
-        before = _Point(coordinates.constant[coordinates.kept] * self._level(layout), point.family)
+            raise _AstrayError
+        self.most_deviance = np.inf if start is None else 1.5 * working["deviance"]
 
-        # The fit has converged when a step would move it this many squared standard errors.
-        tolerance = looseness * min(1e-9 * n_rows * max(n_rows / _MANY_ROWS, 1), 2e-2)
-        reach, last_move = np.full(len(smoothness.log_sp), 3.0), 0 * smoothness.log_sp
-        tilt, theta_tilt, movement = None, 0.0, np.inf
-        for iteration in range(settings.max_iter):
-            fresh = tilt is None or n_rows < _MANY_ROWS or movement > 1e-4 * n_rows
-            form = self._form(coordinates, smoothness) if fresh else None
-            run = replace(run, opening=False, observed=True, form=form)
-            found = self._descend(run, coordinates, before, point, smoothness, theta_tilt)
-            if found is None:
-                return None
-            before, working, run = found
-            if start and not iteration and working["deviance"] > 1.5 * opening_deviance:
-                return None
-            score, own_tilt = coordinates.lines(working.sums.vectors)
-            if form is not None:
-                tilt = own_tilt
-                theta_tilt = working["theta_tilt"] * (settings.criterion == "reml")
-            gram, deviance = coordinates.gram(working.sums.gram), working["deviance"]
-            # A Gaussian deviance is a sum of squared residuals, which keeps twice the digits.
-            floor = 1e-13 * max(deviance, first_floor) if family.is_linear else first_floor
-            quadratic = Quadratic(
-                gram, score, max(deviance, floor), before.coefficients, floor, tilt
-            )
-            earlier = smoothness.log_sp
-            smoothness = self._smooth(
-                coordinates, quadratic, before.family, earlier, reach, movement > 0.1
-            )
-            family, movement = self._theta_step(before.family, working, theta_tilt)
-            point = _Point(smoothness.fit.coefficients, family)
-            step = point.coefficients - before.coefficients
-            scale = 1.0 if family.known_scale else max(deviance, 1e4 * floor) / n_rows
-            movement += (step @ gram @ step + smoothness.fit.penalty @ step**2) / scale
+        own = Coordinates.of(layout, bases, likelihood.tally, working.sums.totals / self.n_rows)
+        own, self.first_gram = replace(own, sp=settings.fixed_sp(own)).identified(working.sums.gram)
+        self.coordinates = own
+        deviance, score = (
+            working["deviance"] + working["origin"],
+            own.lines(working.sums.vectors[0]),
+        )
+        self.first_floor = 1e-13 * abs(deviance) + 1e-280
+        self.quadratic = Quadratic(self.first_gram, score, deviance, 0 * score, self.first_floor)
+        self.theta_tilt, self.movement, self.drift = 0.0, np.inf, 0.0
+        self.smoothness = self._smoothness(family, None)
+        family = self._theta_step(family)[0]
+        self.point = _Point(own.constant[own.kept] * likelihood.level, family)
+        self.proposal = _Point(self.smoothness.fit.coefficients, family)
+
+    def run(self, looseness: float) -> Solution:
+        tolerance = looseness * min(1e-9 * self.n_rows * max(self.n_rows / _MANY_ROWS, 1), 2e-2)
+        reach, last_move = np.full(len(self.smoothness.log_sp), 3.0), 0 * self.smoothness.log_sp
+        for iteration in range(self.settings.max_iter):
+            self._descend()
+            if self.working["deviance"] > self.most_deviance and not iteration:
+                raise _AstrayError
+            earlier = self.smoothness.log_sp
+            self._propose(reach)
             # A step that gains nothing now, but would have at the start, may lead to infinity.
-            drift = step @ first_gram @ step / scale if family.bounds[0] == 0 else 0.0
-            drifting = drift > max(0.01, 30 * movement)
-            if converged := movement < (min(tolerance, 1e-6) if drifting else tolerance):
-                break
+            drifting = self.drift > max(0.01, 30 * self.movement)
+            if self.movement < (min(tolerance, 1e-6) if drifting else tolerance):
+                return self._solution(True)
             # Smoothing parameters that swing to and fro are closed in on, as by bisection.
-            move = smoothness.log_sp - earlier
-            swung = (
-                (move * last_move < 0) & (np.abs(move) > np.abs(last_move) / 2) & (iteration > 3)
-            )
-            reach = np.where(swung, np.abs(move) / 2, np.minimum(1.5 * reach, 6.0))
+            move = self.smoothness.log_sp - earlier
+            swung = (move * last_move < 0) & (np.abs(move) > np.abs(last_move) / 2)
+            reach = np.where(swung & (iteration > 3), np.abs(move) / 2, np.minimum(1.5 * reach, 6))
             last_move = move
+        return self._solution(False)
 
-        separated = None
-        if drifting and drift > 3000 * movement:
-            separated = coordinates.term_of(int(np.argmax(step**2 * first_gram.diagonal())))
-        inverse, deviance = smoothness.fit.inverse, quadratic.deviance_at(point.coefficients)
-        if not converged:
-            point, deviance = before, working["deviance"]
-        elif family.link.name != family.canonical:
-            # Standard errors come from the expected information, as they do in glm.
-            at = _predictor(coordinates, point.coefficients)
-            last = total_over(
-                self._rows, replace(run, family=family, at=at, observed=False, form=None)
-            )
-            if np.isfinite(last.scalars).all():
-                working, gram, deviance = last, coordinates.gram(last.sums.gram), last["deviance"]
-                solved = ridge_inverse(gram, smoothness.fit.penalty, diagonal_run(gram))
-                inverse = inverse if solved is None else solved[0]
-            else:
-                point = before
-        # Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to
-        # sparse data, Biometrika 99.
-        pearson = working["pearson"] / (1 + max(working["skew"] / n_rows, -0.9))
-        if family.is_linear:
-            pearson = deviance = deviance * (deviance > 2 * floor)
-        return Solution(
-            coordinates,
-            point.family,
-            smoothness,
-            point.coefficients,
-            gram,
-            inverse,
-            self._sums,
-            deviance,
-            pearson,
-            bool(converged) and smoothness.converged,
-            separated=separated,
-        )
+    def _evaluate(
+        self, point: _Point, form: QuadraticForm | None = None, observed: bool = True
+    ) -> Working | None:
+        at = _predictor(self.coordinates, point.coefficients)
+        run = replace(self.plain, family=point.family, at=at, form=form, observed=observed)
+        working = total_over(self.likelihood.rows, run)
+        return working if np.isfinite(working.scalars).all() else None
 
-    def _smooth(
-        self,
-        coordinates: Coordinates,
-        quadratic: Quadratic,
-        family: Family,
-        start: Floats | None,
-        reach: Floats | float = np.inf,
-        revive: bool = False,
-    ) -> Smoothness:
-        n_effective: float | None = None
-        if not family.known_scale:
-            n_effective = self._sums.n_rows
-            if start is not None and self._settings.criterion == "reml":
-                scale = family.scale_at(self._sums, quadratic.deviance)
-                n_effective = family.effective_rows(self._sums, scale)
-        return choose_smoothness(
-            quadratic,
-            Criterion(self._settings.criterion, self._sums.n_rows, n_effective),
-            coordinates.penalties[:, coordinates.kept],
-            coordinates.sp,
-            self._settings.max_iter,
-            start,
-            reach,
-            revive,
-        )
-
-    def _form(self, coordinates: Coordinates, smoothness: Smoothness) -> QuadraticForm | None:
-        """The matrix M for which the criterion's size term moves by tr(M dG)."""
-        family, inverse = self._settings.family, smoothness.fit.inverse
-        if not (smoothness.searched.any() or getattr(family, "estimated", False)):
-            return None
-        if self._settings.criterion != "reml":
-            inverse = (inverse * smoothness.fit.penalty) @ inverse
-        return QuadraticForm.of(coordinates.raw(inverse))
-
-    def _descend(
-        self,
-        run: WorkingPass,
-        coordinates: Coordinates,
-        before: _Point,
-        point: _Point,
-        smoothness: Smoothness,
-        theta_tilt: float,
-    ) -> tuple[_Point, Working, WorkingPass] | None:
-        """Halve the step until the penalised deviance is no worse than it was."""
+    def _descend(self) -> None:
+        """Go to the proposal, halving the step until the penalised deviance is no worse."""
 
         def objective(own: _Point) -> float:
-            penalty = smoothness.fit.penalty @ own.coefficients**2
-            return own.misfit + penalty + theta_tilt * own.log_theta
+            penalty = self.smoothness.fit.penalty @ own.coefficients**2
+            return own.misfit + penalty + self.theta_tilt * own.log_theta
 
+        point, form = self.proposal, self._form()
         for _ in range(_MOST_HALVINGS):
-            at = _predictor(coordinates, point.coefficients)
-            run = replace(run, family=point.family, at=at)
-            working = total_over(self._rows, run)
-            if np.isfinite(working.scalars).all():
+            if (working := self._evaluate(point, form)) is not None:
                 misfit = working["deviance"]
                 if isinstance(point.family, NegativeBinomial):
-                    misfit -= 2 * point.family.saturated(self._sums, 1.0)
+                    misfit -= 2 * point.family.saturated(self.likelihood.sums, 1.0)
                 point = replace(point, misfit=misfit)
-                if objective(point) <= objective(before) + 1e-10 * abs(misfit):
-                    return point, working, run
-            point = before.towards(point)
-        return None
+                if objective(point) <= objective(self.point) + 1e-10 * abs(misfit):
+                    return self._arrive(point, working, form is not None)
+            point = self.point.halfway_to(point)
+        raise _AstrayError
 
-    def _theta_step(
-        self, family: Family, working: Working, tilt: float = 0.0
-    ) -> tuple[Family, float]:
+    def _form(self) -> QuadraticForm | None:
+        """The matrix M for which the criterion's size term moves by tr(M dG), if it is needed."""
+        searched = self.smoothness.searched.any() or getattr(self.point.family, "estimated", False)
+        settled = self.n_rows >= _MANY_ROWS and self.movement <= 1e-4 * self.n_rows
+        if not searched or settled:
+            return None
+        inverse = self.smoothness.fit.inverse
+        if self.settings.criterion != "reml":
+            inverse = (inverse * self.smoothness.fit.penalty) @ inverse
+        return QuadraticForm.of(self.coordinates.raw(inverse))
+
+    def _arrive(self, point: _Point, working: Working, has_tilt: bool) -> None:
+        self.point, self.working = point, working
+        score, tilt = self.coordinates.lines(working.sums.vectors)
+        if has_tilt:
+            self.theta_tilt = working["theta_tilt"] * (self.settings.criterion == "reml")
+        deviance, floor = working["deviance"], self.first_floor
+        # A Gaussian deviance is a sum of squared residuals, which keeps twice the digits.
+        floor = 1e-13 * max(deviance, floor) if point.family.is_linear else floor
+        self.quadratic = Quadratic(
+            self.coordinates.gram(working.sums.gram),
+            score,
+            max(deviance, floor),
+            point.coefficients,
+            floor,
+            tilt if has_tilt else self.quadratic.tilt,
+        )
+
+    def _propose(self, reach: Floats) -> None:
+        quadratic = self.quadratic
+        self.smoothness = self._smoothness(self.point.family, self.smoothness.log_sp, reach)
+        family, gain = self._theta_step(self.point.family)
+        self.proposal = _Point(self.smoothness.fit.coefficients, family)
+        step = self.proposal.coefficients - self.point.coefficients
+        spread = max(quadratic.deviance, 1e4 * quadratic.floor) / self.n_rows
+        scale = 1.0 if family.known_scale else spread
+        length = step @ quadratic.gram @ step + self.smoothness.fit.penalty @ step**2
+        self.movement = gain + length / scale
+        self.drift = step @ self.first_gram @ step / scale if family.bounds[0] == 0 else 0.0
+
+    def _smoothness(
+        self, family: Family, start: Floats | None, reach: Floats | float = np.inf
+    ) -> Smoothness:
+        sums, criterion = self.likelihood.sums, self.settings.criterion
+        n_effective: float | None = None if family.known_scale else self.n_rows
+        if n_effective is not None and start is not None and criterion == "reml":
+            n_effective = family.effective_rows(
+                sums, family.scale_at(sums, self.quadratic.deviance)
+            )
+        return choose_smoothness(
+            self.quadratic,
+            Criterion(criterion, self.n_rows, n_effective),
+            self.coordinates.penalties[:, self.coordinates.kept],
+            self.coordinates.sp,
+            self.settings.max_iter,
+            start,
+            reach,
+            revive=self.movement > 0.1,
+        )
+
+    def _theta_step(self, family: Family) -> tuple[Family, float]:
         """A Newton step in log theta, and the gain that it promises."""
-        if not (isinstance(family, NegativeBinomial) and working["in_theta"]):
+        if not (isinstance(family, NegativeBinomial) and self.working["in_theta"]):
             return family, 0.0
-        first, second = family.saturated_slopes(self._sums)
-        slope = family.theta * (working["in_theta"] - 2 * first)
-        curvature = slope + family.theta**2 * (working["in_theta_twice"] - 2 * second)
-        slope += tilt
+        first, second = family.saturated_slopes(self.likelihood.sums)
+        slope = family.theta * (self.working["in_theta"] - 2 * first)
+        curvature = slope + family.theta**2 * (self.working["in_theta_twice"] - 2 * second)
+        slope += self.theta_tilt
         step = -slope / max(curvature, abs(slope) / 2, 1e-300)
         # With no overdispersion the optimum is at infinity, and each step would be 1.
         step = 3.0 if step > 0.7 and slope > -0.1 else step
         theta = float(np.clip(family.theta * np.exp(step), *_THETA_RANGE))
         return replace(family, theta=theta), -slope * np.log(theta / family.theta) / 2
+
+    def _solution(self, converged: bool) -> Solution:
+        point, working, fit = self.point, self.working, self.smoothness.fit
+        gram, inverse, deviance = self.quadratic.gram, fit.inverse, working["deviance"]
+        if converged and point.family.link.name == point.family.canonical:
+            point, deviance = self.proposal, self.quadratic.deviance_at(fit.coefficients)
+        elif converged and (last := self._evaluate(self.proposal, observed=False)) is not None:
+            # Standard errors come from the expected information, as they do in glm.
+            point, working, deviance = self.proposal, last, last["deviance"]
+            gram = self.coordinates.gram(last.sums.gram)
+            solved = ridge_inverse(gram, fit.penalty, diagonal_run(gram))
+            inverse = inverse if solved is None else solved[0]
+        # Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to
+        # sparse data, Biometrika 99.
+        pearson = working["pearson"] / (1 + max(working["skew"] / self.n_rows, -0.9))
+        if point.family.is_linear:
+            pearson = deviance = deviance * (deviance > 2 * self.quadratic.floor)
+        return Solution(
+            self.coordinates,
+            point.family,
+            self.smoothness,
+            point.coefficients,
+            gram,
+            inverse,
+            self.likelihood.sums,
+            deviance,
+            pearson,
+            converged and self.smoothness.converged,
+            separated=self._separated(),
+        )
+
+    def _separated(self) -> str | None:
+        if self.drift <= max(0.01, 3000 * self.movement):
+            return None
+        step = self.proposal.coefficients - self.point.coefficients
+        return self.coordinates.term_of(int(np.argmax(step**2 * self.first_gram.diagonal())))
 
 
 def _predictor(coordinates: Coordinates, coefficients: Floats) -> Predictor:

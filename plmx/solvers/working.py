@@ -139,21 +139,9 @@ class WorkingPass:
 
 @dataclass(frozen=True, slots=True)
 class Sums:
+    """An array that merges by adding."""
+
     values: Floats
 
     def merge(self, other: "Sums") -> "Sums":
         return Sums(self.values + other.values)
-
-
-def constant_sums(family: Family, response: Response, level: float, block: Block) -> Sums:
-    """The deviance of a constant plus the offsets, with its score and information if it has any."""
-    values = np.zeros(3)
-    with np.errstate(all="ignore"):
-        for piece in block.pieces(1 << 15):
-            y, predictor = response.values(piece), response.with_offsets(piece, np.array([level]))
-            mean = family.link.mean(predictor)
-            values[0] += total(family.deviances(y, mean), piece.weights)
-            if response.offsets:
-                score, weights, _ = family.derivatives(y, predictor, mean, False, False)
-                values[1:] += total(score, piece.weights), total(weights, piece.weights)
-    return Sums(values)
