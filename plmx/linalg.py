@@ -50,7 +50,8 @@ def cholesky_inverse(factor: Floats) -> Floats:
 def diagonal_run(gram: Floats) -> slice:
     """The longest run of columns that are orthogonal to each other, as a factor's levels are."""
     size = len(gram)
-    if size < 200:
+    # A run of a quarter of the columns leaves a sixteenth of the matrix zero.
+    if size < 200 or np.count_nonzero(gram) > size + size**2 * 15 // 16:
         return slice(0, 0)
     # The earliest start of a run that can reach each column.
     own = [np.flatnonzero(gram[j, :j]).max(initial=-1) + 1 for j in range(size)]

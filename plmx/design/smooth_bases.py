@@ -16,9 +16,9 @@ from plmx.design.blocks import Block
 from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 from plmx.design.tally import Tally
 
-# The most room for a margin, by the smooth's number of variables. Sizes are one more than a power
-# of two, so that evenly spaced knots nest. A stream's summary has about `STREAM_ROOM`.
-MOST_ROOM = {1: 513, 2: 33, 3: 9}
+# The most room for a margin, by the smooth's number of variables. Between given ends, sizes are one
+# more than a power of two, so that the knots nest. A stream's summary has about `STREAM_ROOM`.
+MOST_ROOM = {1: 513, 2: 41, 3: 9}
 STREAM_ROOM = {1: 129, 2: 17, 3: 9}
 _MOST_THIN_PLATE = 250
 # No basis grows past this many coefficients in the model, or this share of its rows.
@@ -51,6 +51,9 @@ class SmoothBases:
         for axis in axes:
             spec = self.spec.margins[axis]
             room = 2 * rooms[axis] - 1
+            if len(rooms) > 1 and spec.knots is None and room > 9:
+                # Two margins that each grow by half give a tensor about twice the room.
+                room = round(1.5 * rooms[axis]) - 1
             if spec.size is None and not margins[axis].full and room <= self._most(spec, in_stream):
                 rooms[axis] = room
                 margins[axis] = build_margin(self.spec, spec, self.sites[axis], room)

@@ -21,7 +21,7 @@ from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.criteria import Criterion, Quadratic
 from plmx.solvers.growth import Solver, grow
 from plmx.solvers.likelihood import Likelihood
-from plmx.solvers.pirls import pirls
+from plmx.solvers.pirls import pirls, with_expected_information
 from plmx.solvers.smoothness import choose_smoothness
 from plmx.summaries.spline_gram import SplineGram, response_sums
 from plmx.summaries.thinned import Thinned
@@ -129,4 +129,5 @@ def fit_general(plan: Plan, settings: Settings, sample: Thinned, rows: Rows) -> 
             if found.converged and found.separated is None:
                 bases, start = found.coordinates.bases, found
     solution = grow(solver(likelihood, settings, 1.0), bases, start, settings.criterion, checked)
+    solution = with_expected_information(likelihood, solution)
     return replace(solution, null_deviance=likelihood.null_deviance(solution.family))

@@ -30,6 +30,8 @@ from plmx.solvers.working import Predictor, Working, WorkingPass
 _MOST_HALVINGS = 40
 # Above this many rows, the tilt barely moves once the coefficients have settled.
 _MANY_ROWS = 100_000
+# A search for smoothness ends at a gain of this share of the last movement.
+_EARLY_END = 1e-4
 _THETA_RANGE = (1e-8, 1e9)
 
 
@@ -53,6 +55,34 @@ def pirls(
         f"No coefficients were found that keep every mean of {layout.plan.variables[0].label!r} "
         "within its bounds. Try another link."
     )
+
+
+def with_expected_information(likelihood: Likelihood, solution: Solution) -> Solution:
+    """Standard errors come from the expected information, as they do in glm."""
+    family, coordinates, sums = solution.family, solution.coordinates, likelihood.sums
+    if family.link.name == family.canonical:
+        return solution
+    at = _predictor(coordinates, solution.coefficients)
+    run = WorkingPass(at.layout, family, likelihood.response, sums.average, at, observed=False)
+    working = total_over(likelihood.rows, run)
+    if not np.isfinite(working.scalars).all():
+        return solution
+    gram = coordinates.gram(working.sums.gram)
+    solved = ridge_inverse(gram, solution.penalty, diagonal_run(gram))
+    return replace(
+        solution,
+        gram=gram,
+        inverse=solution.inverse if solved is None else solved[0],
+        deviance=working["deviance"],
+        pearson=_pearson(working, sums.n_rows),
+    )
+
+
+def _pearson(working: Working, n_rows: int) -> float:
+    """See Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to
+    sparse data, Biometrika 99.
+    """
+    return working["pearson"] / (1 + max(working["skew"] / n_rows, -0.9))
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,17 +146,22 @@ class _Iteration:
         self.proposal = _Point(self.smoothness.fit.coefficients, family)
 
     def run(self, looseness: float) -> Solution:
-        tolerance = looseness * min(1e-9 * self.n_rows * max(self.n_rows / _MANY_ROWS, 1), 2e-2)
+        # The last step is taken, so far less is left than this. Cheap fits are taken further.
+        share = np.clip(5e-12 * self.n_rows * self.smoothness.searched.any(), 1e-9, 1e-7)
+        tolerance = looseness * min(share * self.n_rows, 2e-2)
         reach, last_move = np.full(len(self.smoothness.log_sp), 3.0), 0 * self.smoothness.log_sp
         for iteration in range(self.settings.max_iter):
             self._descend()
             if self.working["deviance"] > self.most_deviance and not iteration:
                 raise _AstrayError
-            earlier = self.smoothness.log_sp
+            earlier, thorough = (
+                self.smoothness.log_sp,
+                _EARLY_END * self.movement < max(tolerance, 1e-4),
+            )
             self._propose(reach)
             # A step that gains nothing now, but would have at the start, may lead to infinity.
             drifting = self.drift > max(0.01, 30 * self.movement)
-            if self.movement < (min(tolerance, 1e-6) if drifting else tolerance):
+            if self.movement < (min(tolerance, 1e-6) if drifting else tolerance) and thorough:
                 return self._solution(True)
             # Smoothing parameters that swing to and fro are closed in on, as by bisection.
             move = self.smoothness.log_sp - earlier
@@ -135,11 +170,9 @@ class _Iteration:
             last_move = move
         return self._solution(False)
 
-    def _evaluate(
-        self, point: _Point, form: QuadraticForm | None = None, observed: bool = True
-    ) -> Working | None:
+    def _evaluate(self, point: _Point, form: QuadraticForm | None) -> Working | None:
         at = _predictor(self.coordinates, point.coefficients)
-        run = replace(self.plain, family=point.family, at=at, form=form, observed=observed)
+        run = replace(self.plain, family=point.family, at=at, form=form)
         working = total_over(self.likelihood.rows, run)
         return working if np.isfinite(working.scalars).all() else None
 
@@ -151,13 +184,15 @@ class _Iteration:
             return own.misfit + penalty + self.theta_tilt * own.log_theta
 
         point, form = self.proposal, self._form()
-        for _ in range(_MOST_HALVINGS):
+        for halvings in range(_MOST_HALVINGS):
             if (working := self._evaluate(point, form)) is not None:
                 misfit = working["deviance"]
                 if isinstance(point.family, NegativeBinomial):
                     misfit -= 2 * point.family.saturated(self.likelihood.sums, 1.0)
                 point = replace(point, misfit=misfit)
-                if objective(point) <= objective(self.point) + 1e-10 * abs(misfit):
+                # What so short a step gains is lost in the deviance's rounding error.
+                short = self.movement < 1e-5 * 4**halvings
+                if short or objective(point) <= objective(self.point) + 1e-10 * abs(misfit):
                     return self._arrive(point, working, form is not None)
             point = self.point.halfway_to(point)
         raise _AstrayError
@@ -220,6 +255,7 @@ class _Iteration:
             start,
             reach,
             revive=self.movement > 0.1,
+            least_gain=min(_EARLY_END * self.movement, 0.1),
         )
 
     def _theta_step(self, family: Family) -> tuple[Family, float]:
@@ -237,19 +273,11 @@ class _Iteration:
         return replace(family, theta=theta), -slope * np.log(theta / family.theta) / 2
 
     def _solution(self, converged: bool) -> Solution:
-        point, working, fit = self.point, self.working, self.smoothness.fit
-        gram, inverse, deviance = self.quadratic.gram, fit.inverse, working["deviance"]
-        if converged and point.family.link.name == point.family.canonical:
-            point, deviance = self.proposal, self.quadratic.deviance_at(fit.coefficients)
-        elif converged and (last := self._evaluate(self.proposal, observed=False)) is not None:
-            # Standard errors come from the expected information, as they do in glm.
-            point, working, deviance = self.proposal, last, last["deviance"]
-            gram = self.coordinates.gram(last.sums.gram)
-            solved = ridge_inverse(gram, fit.penalty, diagonal_run(gram))
-            inverse = inverse if solved is None else solved[0]
-        # Fletcher (2012), Estimating overdispersion when fitting a generalized linear model to
-        # sparse data, Biometrika 99.
-        pearson = working["pearson"] / (1 + max(working["skew"] / self.n_rows, -0.9))
+        fit, point = self.smoothness.fit, self.proposal if converged else self.point
+        deviance, pearson = (
+            self.quadratic.deviance_at(point.coefficients),
+            _pearson(self.working, self.n_rows),
+        )
         if point.family.is_linear:
             pearson = deviance = deviance * (deviance > 2 * self.quadratic.floor)
         return Solution(
@@ -257,8 +285,8 @@ class _Iteration:
             point.family,
             self.smoothness,
             point.coefficients,
-            gram,
-            inverse,
+            self.quadratic.gram,
+            fit.inverse,
             self.likelihood.sums,
             deviance,
             pearson,

@@ -34,11 +34,12 @@ def choose_smoothness(
     start: Floats | None = None,
     reach: Floats | float = np.inf,
     revive: bool = False,
+    least_gain: float = 0.0,
 ) -> Smoothness:
     """Search for each `sp` that is NaN, no further than `reach` from `start` on the log scale.
 
     `revive` starts from where every penalty still has a say, since no gradient leads back from a
-    smooth that is already straight.
+    smooth that is already straight. A `least_gain` ends the search early.
     """
     searched = np.isnan(sp) & penalties.any(axis=1)
     fixed, lines = np.nan_to_num(sp) @ penalties, penalties[searched]
@@ -79,7 +80,7 @@ def choose_smoothness(
             noise = 1e-14 * abs(fit.criterion.value)
             if criterion.n_effective is not None:
                 noise += 1e-2 * criterion.n_rows * quadratic.floor / quadratic.deviance
-            converged = gain < _LEAST_GAIN
+            converged = gain < max(least_gain, _LEAST_GAIN)
             for _ in range(0 if converged else 12):
                 trial = np.clip(point + step, low, high)
                 found = at(trial)
