@@ -97,6 +97,31 @@ def test_detail_is_found_that_the_first_knots_cannot_show(n_axes, f):
     assert np.std(model.predict(u) - f(u)) < 0.035
 
 
+def uniform(n_axes):
+    return lambda rng, n_rows: rng.uniform(size=(n_rows, n_axes))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "draw", "f"),
+    [
+        (3000, lambda rng, n: rng.lognormal(size=(n, 1)), lambda u: np.log(u[0])),
+        (3000, lambda rng, n: rng.exponential(10, (n, 1)), lambda u: np.log1p(u[0])),
+        (3000, lambda rng, n: rng.integers(200, size=(n, 1)), lambda u: 0.3 * np.sin(0.9 * u[0])),
+        (1000, lambda rng, n: rng.integers(16, size=(n, 2)), lambda u: np.sin(2 * u).prod(0) / 3),
+        (30_000, uniform(1), lambda u: np.sin(4 * u[0]) + 0.03 * np.sin(150 * u[0])),
+        (1500, uniform(20), lambda u: np.sin(6 * u[0]) + np.cos(5 * u[7]) * u[11]),
+    ],
+    ids=["skewed", "steep at one end", "days", "a grid", "a faint ripple", "a late axis"],
+)
+def test_the_search_does_not_stop_at_knots_that_miss_the_surface(n_rows, draw, f):
+    rng = np.random.default_rng(0)
+    u = draw(rng, n_rows)
+    model = BayesianPLM(smooth=range(u.shape[1])).fit(u, f(u.T) + 0.1 * rng.normal(size=n_rows))
+    band, truth = model.predict_interval(u[:1000]), f(u[:1000].T)
+    assert np.mean((band.lower < truth) & (truth < band.upper)) > 0.88
+    assert model.noise_interval().estimate < 0.0115
+
+
 def test_many_rows_get_as_many_knots_as_they_can_use(large):
     small, whole = (
         BayesianPLM("y ~ x1 + x2 + g + s(u1, u2, u3)").fit(own) for own in (large[::40], large)

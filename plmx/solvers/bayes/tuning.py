@@ -1,16 +1,16 @@
 """Chooses the reconstruction's kernel, length scales and knots on a sample of the rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from plmx.arrays import Floats, Positions
+from plmx.arrays import Floats
 from plmx.design.correlation import GAUSSIAN, Correlation
 from plmx.design.interpolator import JITTER, Interpolator
 from plmx.solvers.bayes.ascent import Peak, ascend
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
+from plmx.solvers.bayes.neighbours import Neighbours
 from plmx.solvers.bayes.rows import Rows
 from plmx.solvers.bayes.settings import Settings, spreads
 from plmx.summaries.thinned import Thinned
@@ -25,6 +25,8 @@ _LEAST_GAIN = 2.0
 _FEW_KNOTS, _LITTLE_WORK = 160, 6e7
 # The share of the posterior's variance that enough knots may leave out, and the rows to judge by.
 _ENOUGH, _PROBES = 0.2, 512
+# Residuals that hold this share of the squares about the flat columns may be only rounding.
+_NO_NOISE = 1e-7
 # How far behind a kernel may be, in log evidence, and still be given more knots.
 _CLOSE = 10.0
 # The gain in log evidence that is not worth another step: on the way, and at the end.
@@ -76,6 +78,7 @@ class Tuner:
         self._varies = np.ptp(rows.points, axis=1) > 0
         self._n_axes = max(int(self._varies.sum()), 1)
         self._spread = spreads(rows.points)
+        self._neighbours = Neighbours(rows.points, self._spread)
 
     def first(self, nu: float, knots: Floats | None) -> Candidate:
         points, settings = self.rows.points, self._settings
@@ -118,35 +121,38 @@ class Tuner:
         scale = np.exp(peak.position[:-1]) if scale is None else scale
         return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
 
-    @cached_property
-    def _neighbours(self) -> tuple[Positions, Positions]:
-        """Some pairs of rows that are nearest to each other without being at one point."""
-        step = -(-self.rows.n_rows // FIRST_ROWS)
-        scaled = self.rows.points[:, ::step].T / self._spread
-        gaps, nearest = KDTree(scaled, balanced_tree=False).query(scaled, [2])
-        rows = np.flatnonzero((gaps[:, 0] > 0) & (gaps[:, 0] < np.inf))
-        return step * rows, step * nearest[rows, 0]
-
     def _misses_detail(self, candidate: Candidate) -> bool:
-        """Whether neighbours' residuals agree, which shows detail that was taken for noise."""
-        first, second = (candidate.peak.residuals[own] for own in self._neighbours)
-        products = first * second
-        # A pair is often listed from both ends.
-        return bool(products.sum() > 3 * np.sqrt(2 * products @ products))
+        return self._neighbours.agree(candidate.peak.residuals, candidate.correlation.n_knots)
+
+    def _woken(self, candidate: Candidate) -> list[Floats]:
+        """A start that takes up again the idle axes along which the residuals show detail.
+
+        The evidence is flat in a very long length scale, so no search would come back from one.
+        """
+        position = candidate.peak.position
+        usual = np.log(self._spread * _STRETCH[candidate.correlation.nu])
+        idle = self._varies & (position[:-1] > usual + 2)
+        if idle.any():
+            idle &= self._neighbours.axes(candidate.peak.residuals)
+        return [np.r_[np.where(idle, usual, position[:-1]), position[-1]]] if idle.any() else []
 
     def _is_exact(self, candidate: Candidate) -> bool:
-        """Whether the fit is as close as rounding allows."""
-        peak, (lower, upper) = candidate.peak, (self._search.lower[-1], self._search.upper[-1])
-        at_limit = lower < upper <= peak.position[-1]
-        return bool(at_limit or peak.residuals @ peak.residuals <= self.rows.least_squares)
+        """Whether the fit is as close as rounding allows.
+
+        A ratio at its limit does not show that, since too few knots can also take it there.
+        """
+        peak, rows = candidate.peak, self.rows
+        at_limit = self._search.lower[-1] < self._search.upper[-1] <= peak.position[-1]
+        least = rows.least_squares + at_limit * _NO_NOISE * (rows.residuals @ rows.residuals)
+        return bool(peak.residuals @ peak.residuals <= least)
 
     def grown(self, best: Candidate, rival: float = -np.inf) -> Candidate:
         """Double the knots while that pays, and while it could lead past the value `rival`.
 
         Fine detail gains nothing until there are knots enough to show it. So as long as the
-        residuals hold some, the search goes on past doublings that do not pay.
+        residuals hold some, the search goes on past doublings that do not pay, until two show it.
         """
-        points, correlation = self.rows.points, best.correlation
+        points, correlation, shown = self.rows.points, best.correlation, 0
         while self._settings.grows_knots and not self._is_exact(best):
             count, signal = correlation.n_knots, best.ratio * self.rows.mass
             enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
@@ -162,12 +168,15 @@ class Tuner:
             if correlation.n_knots == count:
                 break
             fine = self._fine_starts(correlation)[: None if blind else int(few or missing)]
+            # A peak that needs no more knots would be the best start, and would lead nowhere.
+            starts = [best.peak.position] * (not blind) + fine
+            starts += self._woken(best) if missing else []
             needed = max(best.peak.value + _LEAST_GAIN, rival)
-            trial = self.tuned(correlation, [best.peak.position, *fine], bool(fine), rival=needed)
+            trial = self.tuned(correlation, starts, bool(fine), rival=needed)
             gain = trial.peak.value - best.peak.value
             if gain >= _LEAST_GAIN or (few and not enough):
                 best, correlation = trial, trial.correlation
-            elif not missing:
+            elif not missing or (shown := shown + (blind and not self._misses_detail(trial))) > 1:
                 break
             beaten = best.peak.value + max(gain, _LEAST_GAIN) < rival
             if beaten or 1.25 * correlation.n_knots > self._most_knots:
@@ -179,7 +188,9 @@ class Tuner:
         start = converted(best.peak.position, best.correlation.nu, nu)
         value = best.peak.value
         own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
-        return self.grown(own, value) if own.peak.value > value - _CLOSE else own
+        # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
+        starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self._misses_detail(own)
+        return self.grown(own, value) if starved or own.peak.value > value - _CLOSE else own
 
 
 def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int) -> Candidate:
