@@ -87,6 +87,24 @@ def test_degenerate_rows_give_a_finite_fit(fit, frame):
     assert np.std(model.residuals(frame)) < 0.4
 
 
+@pytest.mark.parametrize("n_copies", [10, 200, 600])
+def test_copied_rows_are_not_taken_for_a_lack_of_noise(fit, n_copies):
+    case = surface_case("wiggly")
+    frame, at = case.sample(200, 0), case.points(500, 1)
+    plain, model = fit(frame), fit(frame.iloc[np.arange(200 + n_copies) % 200])
+    assert model.n_obs_ == 200 + n_copies
+    assert_allclose(model.noise_interval().estimate, plain.noise_interval().estimate, rtol=0.1)
+    assert np.std(model.predict(at) - plain.predict(at)) < 0.02
+
+
+def test_responses_that_agree_by_chance_are_not_copies(fit):
+    rng, day = np.random.default_rng(0), np.arange(400) % 50
+    frame = pd.DataFrame({"day": day, "y": rng.poisson(2 + np.sin(day / 5))})
+    jittered = frame.assign(y=frame.y + 1e-9 * rng.normal(size=400))
+    found, expected = (fit(own, "y ~ s(day)").predict(frame) for own in (frame, jittered))
+    assert_allclose(found, expected, atol=1e-6)
+
+
 def test_one_wild_value_does_not_hide_the_surface(fit):
     frame = surface_case("wiggly").sample(400, 0)
     wild = fit(frame.assign(u1=frame.u1.mask(frame.index == 7, 1e9)))

@@ -11,6 +11,7 @@ from plmx.design.interpolator import Interpolator
 from plmx.design.matrix import rekeyed
 from plmx.design.published_knots import published_knots
 from plmx.errors import PlmxError
+from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.settings import Settings
 from plmx.solvers.bayes.tuning import FIRST_ROWS, KNOTS_AN_AXIS, has_enough_knots, tune
@@ -25,7 +26,8 @@ _FEW_POINTS = 100
 class Basis:
     """`moments` has each axis's mean and variance in the `n_seen` rows that chose the knots.
 
-    `saturated` says that those rows have few distinct points, and that each is a knot.
+    `saturated` says that those rows have few distinct points, and that each is a knot. If some
+    are copies, `most_ratio` smooths them all as much as the distinct ones call for.
     """
 
     interpolator: Interpolator
@@ -34,6 +36,7 @@ class Basis:
     n_seen: int = 0
     moments: Floats | None = None
     saturated: bool = False
+    most_ratio: float = np.inf
 
     @classmethod
     def given(cls, settings: Settings) -> "Basis":
@@ -50,16 +53,22 @@ class Basis:
         if settings.published_knots:
             count = settings.n_knots or max(KNOTS_AN_AXIS * len(axes), int(np.log(n_rows)))
             knots = published_knots(block.tally.ranges[:, axes], count, settings.seed)
+        distinct, share = without_copies(block, sample.plan)
+        sample = replace(sample, block=distinct)
         best = tune(sample, settings, knots, n_threads)
         correlation, converged = best.correlation, best.peak.converged
         if settings.grows_knots and settings.n_knots is not None:
             correlation = correlation.extended(points, settings.n_knots)
         elif settings.grows_knots:
             mass = n_rows * (1.0 if block.weights is None else float(block.weights.mean()))
-            correlation = _with_enough_knots(correlation, points, best.ratio * mass, settings)
+            correlation = _with_enough_knots(
+                correlation, points, best.ratio * share * mass, settings
+            )
         if settings.prior.covariance is not None:
             correlation, converged = _under_given_prior(correlation, sample, settings)
         basis = cls(Interpolator.of(correlation), converged, best.n_rows)
+        if share < 1 and sample.is_whole:
+            basis = replace(basis, most_ratio=best.ratio * share)
         if settings.knots is not None:
             return basis
         mean = np.average(points, axis=1, weights=block.weights)

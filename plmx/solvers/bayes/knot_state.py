@@ -94,7 +94,8 @@ class Reconstruction:
         assert state.basis is not None
         assert state.sums is not None
         basis, gram = state.basis, state.sums.gram
-        posterior = knot_posterior(gram, basis.interpolator, self.settings, self.plan, tally)
+        settings = replace(self.settings, most_ratio=basis.most_ratio)
+        posterior = knot_posterior(gram, basis.interpolator, settings, self.plan, tally)
         left_out = float(np.nan_to_num(posterior.ratio)) * state.sums.leftover / posterior.edf
         return Solution(
             posterior,

@@ -14,6 +14,7 @@ from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 from plmx.passes.local import Pass
 from plmx.solvers.bayes.ascent import ascend
+from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.posterior import Solution
 from plmx.solvers.bayes.process import ProcessEvidence
 from plmx.solvers.bayes.rows import Rows
@@ -50,14 +51,16 @@ class Process:
 
     def solve(self, tally: Tally, n_threads: int) -> Solution:
         assert self.block is not None
-        settings, rows = self.settings, Rows.of(self.block, self.plan, False)
+        settings, every = self.settings, Rows.of(self.block, self.plan, False)
+        distinct, share = without_copies(self.block, self.plan)
+        rows = every if share == 1 else Rows.of(distinct, self.plan, False)
         search = settings.search(rows.points, rows.mass / rows.n_rows)
         source, *rougher = settings.smoothness
         if not rougher and (search.lower == search.upper).all():
-            fixed = ProcessEvidence(rows, source, settings.prior, search.lower)
+            fixed = ProcessEvidence(every, source, settings.prior, search.lower)
             return Solution(fixed.posterior(), True, 0)
         evaluate = partial(ProcessEvidence, rows, source, settings.prior)
-        starts = search.clipped(self._starts(rows, n_threads))
+        starts = search.clipped(self._starts(distinct, rows, n_threads))
         best = ascend(evaluate, map(evaluate, starts), search, FINE)
         for nu in rougher:
             evaluate = partial(ProcessEvidence, rows, nu, settings.prior)
@@ -66,18 +69,19 @@ class Process:
             if peak.value <= best.value:
                 break
             best, source = peak, nu
-        posterior = ProcessEvidence(rows, source, settings.prior, best.position).posterior()
+        position = best.position.copy()
+        position[-1] += np.log(share) * (settings.ratio is None)
+        posterior = ProcessEvidence(every, source, settings.prior, position).posterior()
         return Solution(posterior, best.converged, rows.n_rows)
 
-    def _starts(self, rows: Rows, n_threads: int) -> Floats:
+    def _starts(self, block: Block, rows: Rows, n_threads: int) -> Floats:
         """The reconstruction's peak, which takes a fraction of the time to find.
 
         Its trend is free, and here f must carry that too. So a second start has long length
         scales, and a ratio to suit all that the reconstruction explains.
         """
-        assert self.block is not None
         settings = replace(self.settings, smoothness=self.settings.smoothness[:1])
-        sample = Thinned.of(self.block, self.plan, MOST_ROWS, seed=settings.seed)
+        sample = Thinned.of(block, self.plan, MOST_ROWS, seed=settings.seed)
         peak = tune(sample, settings, None, n_threads).peak
         noise = np.mean(peak.residuals**2) + rows.least_squares / rows.n_rows
         signal = max(np.mean(rows.residuals**2) / noise - 1, 1e-3) * rows.n_rows / rows.mass

@@ -26,7 +26,7 @@ class Settings:
     """`smoothness` lists the values of nu to try. What is None is chosen by the evidence.
 
     `published_knots` asks for the published rule in place of farthest points. `max_knots` is
-    `n_knots` if that is given.
+    `n_knots` if that is given. `most_ratio` limits a ratio that the evidence chooses.
     """
 
     smoothness: tuple[float, ...]
@@ -39,6 +39,7 @@ class Settings:
     prior: Prior
     max_iter: int
     seed: int
+    most_ratio: float = np.inf
 
     @property
     def fixes_basis(self) -> bool:
@@ -51,7 +52,8 @@ class Settings:
     def log_ratios(self, mean_weight: float) -> tuple[float, float]:
         if self.ratio is not None:
             return float(np.log(self.ratio)), float(np.log(self.ratio))
-        return float(np.log(LEAST_RATIO / mean_weight)), float(np.log(MOST_RATIO / mean_weight))
+        most = min(MOST_RATIO / mean_weight, self.most_ratio)
+        return float(np.log(min(LEAST_RATIO / mean_weight, most))), float(np.log(most))
 
     def search(self, points: Floats, mean_weight: float) -> Search:
         """A constant axis says nothing of its length scale, which is held at 1."""
