@@ -257,6 +257,4 @@ class BayesianPLM(Estimator):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        if message := fit.stray_warning():
-            warnings.warn(message, stacklevel=2)
         return fit

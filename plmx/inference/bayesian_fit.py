@@ -147,16 +147,6 @@ class BayesianFit(Fit):
             "Log evidence": self.posterior.log_evidence,
         }
 
-    def stray_warning(self) -> str | None:
-        labels = self._plan.labels(self._plan.smooths[0])
-        if not (strayed := [labels[axis] for axis in self._solution.strayed]):
-            return None
-        return (
-            f"The rows spread far beyond those that chose the knots in {', '.join(strayed)}, so "
-            f"{self._label} may fit them badly. Shuffle the rows, give fit() the table or a list "
-            "of its blocks, or pass knots=."
-        )
-
     def notes(self) -> list[str]:
         solution, posterior, slots = self._solution, self.posterior, self._plan.smooths[0]
         notes = ["Intervals are credible intervals, given the kernel and its hyperparameters."]
@@ -182,4 +172,4 @@ class BayesianFit(Fit):
             )
         if posterior.ratio * self.mean_weight > 0.99 * MOST_RATIO or posterior.unexplained < 1e-12:
             notes.append("The rows are all but free of noise, so its variance is an upper limit.")
-        return notes + [own for own in [self.stray_warning()] if own]
+        return notes

@@ -1,6 +1,7 @@
 """The cross-product of the linear columns, a surface's trend and its features."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,14 +9,17 @@ from scipy.sparse import csr_array
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.interpolator import Interpolator
-from plmx.design.matrix import Design, Key, axis_keys
+from plmx.design.matrix import CONSTANT, Design, Key, axis_keys, rekeyed
 from plmx.design.plan import Plan
 from plmx.summaries.gram import Gram
+from plmx.summaries.thinned import Thinned
 
 # Rows whose features are held at once.
 TILE_ROWS = 512
 # Rows of a block for which the variance that the knots leave out is computed.
 _PROBES = 256
+# About the fewest rows on which one basis is fitted by another.
+_LEAST_FITTED = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,36 @@ class SurfaceGram:
 
     def merge(self, other: "SurfaceGram") -> "SurfaceGram":
         return SurfaceGram(self.gram.merge(other.gram), self.leftover + other.leftover)
+
+    def rebased(self, old: Interpolator, new: Interpolator, sample: Thinned) -> "SurfaceGram":
+        """The sums for another basis, from a sample of the rows that were summed.
+
+        Each new column becomes its least-squares fit by the old ones. What that drops is
+        orthogonal to the old columns, so a surface that they could show loses nothing.
+        """
+        gram, block = self.gram, sample.limited(max(_LEAST_FITTED, 8 * len(old.order))).block
+        # The old knots settle the directions of which the sample says little.
+        points = np.hstack([block.numbers(sample.plan.smooths[0]), old.knots])
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        roots = np.sqrt(np.r_[weights, np.full(len(old.order), weights.min())])
+        source, target = ((CONSTANT, *chain(*surface_keys(own))) for own in (old, new))
+        before, after = (np.vstack([own.trend(points), own.features(points)]) for own in (old, new))
+        shift = np.r_[0.0, np.median(after[1:], axis=1)]
+        before = (before.T - rekeyed(gram.shift, gram.keys, source)) * roots[:, None]
+        lengths = np.linalg.norm(before, axis=0) + 1e-150
+        fitted = np.linalg.lstsq(before / lengths, (after[1:].T - shift[1:]) * roots[:, None])[0]
+
+        surface = set(source[1:])
+        linear = tuple(key for key in gram.keys if key not in surface)
+        lines = rekeyed(fitted / lengths[:, None], source, gram.keys)
+        mapping = np.hstack([rekeyed(np.eye(len(linear)), linear, gram.keys), lines])
+        shift = np.r_[rekeyed(gram.shift, gram.keys, linear), shift[1:]]
+        matrix = mapping.T @ gram.matrix @ mapping
+        leftover = np.average(new.leftover(points, after[1 + len(points) :]), weights=roots**2)
+        return SurfaceGram(
+            Gram(linear + target[1:], shift, (matrix + matrix.T) / 2, gram.n_rows),
+            gram.mass * float(leftover),
+        )
 
 
 def surface_keys(basis: Interpolator) -> tuple[tuple[Key, ...], tuple[Key, ...]]:

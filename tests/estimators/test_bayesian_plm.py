@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -145,7 +146,7 @@ def test_a_plane_is_found(method):
 
 def test_memory_does_not_grow_with_the_rows():
     def peak(n_blocks):
-        blocks = [CASE.sample(50_000, 0)] * n_blocks
+        blocks = [CASE.sample(50_000, seed) for seed in range(n_blocks)]
         tracemalloc.start()
         BayesianPLM(CASE.formula, kernel="gaussian", n_knots=40, n_threads=1).fit(blocks)
         try:
@@ -186,16 +187,40 @@ def test_models_with_their_own_knots_do_not_merge(large):
     assert first.n_obs_ == 40_000
 
 
-def test_a_stream_sets_its_knots_early_and_warns_if_it_then_strays():
-    def read_once(frame):
-        blocks = (frame[start : start + 5000] for start in range(0, len(frame), 5000))
-        return BayesianPLM(CASE.formula).fit(blocks)
+def read_once(model, frame):
+    return model.fit(frame[start : start + 5000] for start in range(0, len(frame), 5000))
 
+
+def test_a_stream_that_stays_put_keeps_its_first_knots():
     frame = CASE.sample(100_000, 0)
-    assert errors(read_once(frame), CASE)[0] < 0.003
-    with pytest.warns(UserWarning, match="chose the knots in u2, so"):
-        assert "spread far beyond" in str(read_once(frame.sort_values("u2")).summary())
-    assert errors(BayesianPLM(CASE.formula).fit(frame.sort_values("u2")), CASE)[0] < 0.003
+    model, early = (read_once(BayesianPLM(CASE.formula), own) for own in (frame, frame[:40_000]))
+    assert errors(model, CASE)[0] < 0.003
+    assert_array_equal(model.knots_, early.knots_)
+    assert_same(model, model.with_fixed_basis().fit(frame))
+
+
+def test_a_sorted_stream_is_as_close_as_the_table():
+    frame = CASE.sample(100_000, 0).sort_values("u2")
+    assert errors(read_once(BayesianPLM(CASE.formula), frame), CASE)[0] < 0.003
+    assert errors(BayesianPLM(CASE.formula).fit(frame), CASE)[0] < 0.003
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_the_knots_follow_a_stream_through_time(merges):
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 150_000)
+    f, w = np.sin(20 * t), rng.uniform(0.5, 2, len(t))
+    x, late = f + rng.normal(size=len(t)), (t > 0.6) & (rng.random(len(t)) < 0.5)
+    y = x + late + f + 0.1 * rng.normal(size=len(t)) / w**0.5
+    frame = pd.DataFrame({"t": 1.7e9 + 1e7 * t, "x": x, "g": np.where(late, "b", "a"), "w": w})
+    frame, make = frame.assign(y=y), lambda: BayesianPLM("y ~ x + g + s(t)", weights="w")
+    model, whole = make(), make().fit(frame)
+    for start in range(0, len(t), 25_000):
+        part = frame[start : start + 25_000]
+        model = make().partial_fit(part).merge(model) if merges else model.partial_fit(part)
+    found, expected = (own.predict_interval(frame[::100]) for own in (model, whole))
+    assert np.std(found.estimate - expected.estimate) < 0.5 * expected.se.mean()
+    assert_allclose(found.se.mean(), expected.se.mean(), rtol=0.1)
+    assert_allclose(model.noise_interval(), whole.noise_interval(), rtol=1e-3)
 
 
 def test_threads_change_nothing(large):

@@ -1,4 +1,4 @@
-"""Sets the reconstruction's kernel, length scales and knots, once and for all the rows."""
+"""Sets the reconstruction's kernel, length scales and knots, from a sample of the rows."""
 
 from dataclasses import dataclass, replace
 
@@ -8,33 +8,55 @@ from scipy.optimize import minimize
 from plmx.arrays import Floats
 from plmx.design.correlation import Correlation
 from plmx.design.interpolator import Interpolator
-from plmx.design.matrix import rekeyed
 from plmx.design.published_knots import published_knots
 from plmx.errors import PlmxError
 from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import FIRST_ROWS, KNOTS_AN_AXIS, has_enough_knots, tune
-from plmx.summaries.gram import Gram
-from plmx.summaries.surface_gram import surface_gram, surface_keys
+from plmx.solvers.bayes.tuning import (
+    FIRST_ROWS,
+    KNOTS_AN_AXIS,
+    has_enough_knots,
+    leftovers,
+    small_leftover,
+    tune,
+)
+from plmx.summaries.surface_gram import surface_gram
 from plmx.summaries.thinned import Thinned
 
-_FEW_POINTS = 100
+_FEW_POINTS, _FEW_STRAYS = 100, 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """Where knots serve: in a `box` about the rows that chose them, and while what they leave out
+    of a unit process is under `leftover`. Few rows that are like those lie beyond either.
+    """
+
+    box: Floats
+    leftover: float
+
+    @classmethod
+    def of(cls, basis: Interpolator, points: Floats, signal: float) -> "Reach":
+        low, high = np.quantile(points[:, :: -(-points.shape[1] // FIRST_ROWS)], [0.01, 0.99], 1)
+        usual = max(float(leftovers(basis, points).mean()), small_leftover(basis, signal))
+        # Past the rows, f may take a shape that these length scales could never show.
+        margin = (high - low) / 25
+        return cls(np.array([low - margin, high + margin]), 30 * usual)
 
 
 @dataclass(frozen=True, slots=True)
 class Basis:
-    """`moments` has each axis's mean and variance in the `n_seen` rows that chose the knots.
+    """`reach` is None if the user placed the knots.
 
-    `saturated` says that those rows have few distinct points, and that each is a knot. If some
+    `saturated` says that the rows have few distinct points, and that each is a knot. If some rows
     are copies, `most_ratio` smooths them all as much as the distinct ones call for.
     """
 
     interpolator: Interpolator
     converged: bool = True
     n_tuning_rows: int = 0
-    n_seen: int = 0
-    moments: Floats | None = None
+    reach: Reach | None = None
     saturated: bool = False
     most_ratio: float = np.inf
 
@@ -57,13 +79,12 @@ class Basis:
         sample = replace(sample, block=distinct)
         best = tune(sample, settings, knots, n_threads)
         correlation, converged = best.correlation, best.peak.converged
+        mass = n_rows * (1.0 if block.weights is None else float(block.weights.mean()))
+        signal = best.ratio * share * mass
         if settings.grows_knots and settings.n_knots is not None:
             correlation = correlation.extended(points, settings.n_knots)
         elif settings.grows_knots:
-            mass = n_rows * (1.0 if block.weights is None else float(block.weights.mean()))
-            correlation = _with_enough_knots(
-                correlation, points, best.ratio * share * mass, settings
-            )
+            correlation = _with_enough_knots(correlation, points, signal, settings)
         if settings.prior.covariance is not None:
             correlation, converged = _under_given_prior(correlation, sample, settings)
         basis = cls(Interpolator.of(correlation), converged, best.n_rows)
@@ -71,26 +92,21 @@ class Basis:
             basis = replace(basis, most_ratio=best.ratio * share)
         if settings.knots is not None:
             return basis
-        mean = np.average(points, axis=1, weights=block.weights)
-        variance = np.average((points - mean[:, None]) ** 2, axis=1, weights=block.weights)
         count = correlation.n_knots
         return replace(
             basis,
-            n_seen=block.tally.n_obs,
-            moments=np.array([mean, variance]),
+            reach=Reach.of(basis.interpolator, points, signal),
             saturated=count < _FEW_POINTS
             and correlation.extended(points, count + 1).n_knots == count,
         )
 
-    def strayed(self, gram: Gram) -> tuple[int, ...]:
-        """The axes along which later rows spread far beyond those that chose the knots."""
-        if self.moments is None or gram.n_rows <= self.n_seen:
-            return ()
-        (mean, variance), axes = self.moments, surface_keys(self.interpolator)[0]
-        centre, edge = self.interpolator.trend(np.c_[mean, mean + np.sqrt(variance)])[1:].T
-        squares = rekeyed(gram.centred().diagonal(), gram.keys, axes) / gram.mass
-        squares += (rekeyed(gram.means(), gram.keys, axes) - centre) ** 2
-        return tuple(np.flatnonzero(squares > 2 * (edge - centre) ** 2 + 1e-12).tolist())
+    def reaches(self, points: Floats) -> bool:
+        """Whether all but a few of the points are like those that chose the knots."""
+        assert self.reach is not None
+        low, high = self.reach.box[:, :, None]
+        outside = ((points < low) | (points > high)).mean(axis=1).max()
+        unserved = np.mean(leftovers(self.interpolator, points) > self.reach.leftover)
+        return bool(max(outside, unserved) <= _FEW_STRAYS)
 
 
 def _with_enough_knots(

@@ -24,9 +24,9 @@ def without_copies(block: Block, plan: Plan) -> tuple[Block, float]:
     if np.diff(np.sort(block.numbers([0])[0])).all():
         return block, 1.0
     variables = (own for _, own in sorted(block.values.items()))
-    columns = np.array([own.codes if isinstance(own, Factor) else own for own in variables])
+    columns = [own.codes if isinstance(own, Factor) else own for own in variables]
     order = np.lexsort(columns)
-    same = np.diff(columns[:, order]) == 0
+    same = np.array([np.diff(own[order]) == 0 for own in columns])
     tied = same[1:].all(axis=0)
     copied = np.r_[False, tied & same[0]]
     n_sets, kept = np.count_nonzero(copied[1:] > copied[:-1]), np.sort(order[~copied])

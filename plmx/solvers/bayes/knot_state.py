@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
@@ -23,17 +24,22 @@ from plmx.summaries.thinned import Thinned
 _BLOCK_ROWS = 8192
 # A stream of unknown length gets knots for at least this many rows.
 _STREAM_ROWS = 1_000_000
+# The fewest rows of the sample by which to judge whether a stream has moved.
+_LATEST_ROWS = 256
 
 
 @dataclass(frozen=True, slots=True)
 class Reconstruction:
-    """The rows are `held` until they are more than tuning would use. Then the basis is set for
-    good, and only their cross-product is kept. `open_ended` says that more rows may follow.
+    """The rows are held in `sample` until they are more than tuning would use. Then the basis is
+    set, and their cross-product is kept. `open_ended` says that more rows may follow.
+
+    Unless the user placed the knots, an even sample of all the rows is still kept. If new rows go
+    where the knots do not reach, as in a sorted stream, it sets the basis again.
     """
 
     settings: Settings
     plan: Plan
-    held: Thinned | None = None
+    sample: Thinned | None = None
     basis: Basis | None = None
     sums: SurfaceGram | None = None
     open_ended: bool = False
@@ -44,67 +50,74 @@ class Reconstruction:
 
     def absorb(self, rows: Pass) -> "Reconstruction":
         state = self
+        if self.basis is None or self.sample is not None:
+            new = rows.reduce(partial(_thinned, self.plan, self.settings.seed))
+            state = self._expecting(new, rows.n_threads)
         if state.basis is None:
-            thin = partial(_thinned, self.plan, self.settings.seed)
-            sample = merged(self.held, rows.reduce(thin))
-            if sample is None or sample.is_whole:
-                return replace(self, held=sample)
-            state = self._with_basis(self._tuned(sample, rows.n_threads), rows.n_threads)
-        assert state.basis is not None
+            return state
         summarise = partial(surface_gram, self.plan, state.basis.interpolator)
         return replace(state, sums=merged(state.sums, rows.reduce(summarise, _BLOCK_ROWS)))
 
     def merge(self, other: "Reconstruction") -> "Reconstruction":
-        basis = self.basis or other.basis
-        if basis is None:
-            sample = merged(self.held, other.held)
-            if sample is None or sample.is_whole:
-                return replace(self, held=sample)
-            basis = self._tuned(sample, 1)
-        elif other.basis and not basis.interpolator.correlation.same_as(
-            other.basis.interpolator.correlation
-        ):
+        if other.basis is None:
+            state = self._expecting(other.sample, 1)
+            return state if state.basis is None else state._adding(other.sample, 1)
+        if self.basis is None:
+            return replace(other, settings=self.settings).merge(self)
+        if not self.basis.interpolator.correlation.same_as(other.basis.interpolator.correlation):
             raise PlmxError(
                 f"Each model has seen over {MOST_ROWS:,} rows, and has chosen its own knots. Fit "
                 "one model to a sample, and start each part from its with_fixed_basis()."
             )
-        own, other = self._with_basis(basis, 1), other._with_basis(basis, 1)
-        return replace(own, sums=merged(own.sums, other.sums))
+        sample = merged(self.sample, other.sample)
+        return replace(self, sample=sample, sums=merged(self.sums, other.sums))
 
-    def _tuned(self, sample: Thinned, n_threads: int) -> Basis:
+    def _expecting(self, new: Thinned | None, n_threads: int) -> "Reconstruction":
+        """With `new` in the sample. If there is then a basis, its rows are still to be summed."""
+        if new is None or (self.basis is not None and self.sample is None):
+            return self
+        sample = new if self.sample is None else self.sample.merge(new)
+        if sample.is_whole or (self.basis and self.basis.reaches(_latest(sample, new))):
+            return replace(self, sample=sample)
         n_rows = max(sample.block.tally.n_obs, _STREAM_ROWS * self.open_ended)
-        return Basis.tuned(sample, self.settings, n_rows, n_threads)
+        basis = Basis.tuned(sample, self.settings, n_rows, n_threads)
+        state = replace(self, sample=sample if basis.reach else None, basis=basis)
+        if self.basis is None or self.sums is None or self.sample is None:
+            return state._adding(self.sample, n_threads)
+        old = self.basis.interpolator
+        return replace(state, sums=self.sums.rebased(old, basis.interpolator, self.sample))
 
-    def _with_basis(self, basis: Basis, n_threads: int) -> "Reconstruction":
+    def _adding(self, held: Thinned | None, n_threads: int) -> "Reconstruction":
+        """With the rows of a whole sample in the sums."""
+        assert self.basis is not None
         sums = self.sums
-        if self.held is not None:
-            block = self.held.block
+        if held is not None:
+            block = held.block
             n_pieces = 2 * -(-block.n_rows // (2 * _BLOCK_ROWS))
             pieces = block.pieces(max(1024, -(-block.n_rows // n_pieces)))
-            summarise = partial(surface_gram, self.plan, basis.interpolator)
+            summarise = partial(surface_gram, self.plan, self.basis.interpolator)
             for own in ordered_map(summarise, pieces, n_threads):
                 sums = merged(sums, own)
-        return replace(self, held=None, basis=basis, sums=sums)
+        return replace(self, sums=sums)
 
     def solve(self, tally: Tally, n_threads: int) -> Solution:
         state = self
-        if self.held is not None:
-            basis = Basis.tuned(self.held, self.settings, tally.n_obs, n_threads)
-            state = self._with_basis(basis, n_threads)
+        if self.basis is None and self.sample is not None:
+            basis = Basis.tuned(self.sample, self.settings, tally.n_obs, n_threads)
+            state = replace(self, basis=basis)._adding(self.sample, n_threads)
         assert state.basis is not None
         assert state.sums is not None
         basis, gram = state.basis, state.sums.gram
         settings = replace(self.settings, most_ratio=basis.most_ratio)
         posterior = knot_posterior(gram, basis.interpolator, settings, self.plan, tally)
         left_out = float(np.nan_to_num(posterior.ratio)) * state.sums.leftover / posterior.edf
-        return Solution(
-            posterior,
-            basis.converged,
-            basis.n_tuning_rows,
-            left_out,
-            basis.strayed(gram),
-            basis.saturated,
-        )
+        return Solution(posterior, basis.converged, basis.n_tuning_rows, left_out, basis.saturated)
+
+
+def _latest(sample: Thinned, new: Thinned) -> Floats:
+    """The points at the end of the sample, which include those from the `new` rows."""
+    count = max(new.block.tally.n_obs // sample.step, _LATEST_ROWS)
+    return np.array([own[-count:] for own in sample.block.numbers(sample.plan.smooths[0])])
 
 
 def _thinned(plan: Plan, seed: int, block: Block) -> Thinned:

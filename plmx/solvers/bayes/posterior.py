@@ -89,15 +89,13 @@ class Posterior:
 class Solution:
     """`left_out` is the variance that the knots leave out of f, as a share of the posterior's.
 
-    `strayed` lists the axes along which the rows spread far beyond those that chose the knots,
-    and `saturated` says that each of a few distinct points is a knot.
+    `saturated` says that each of a few distinct points is a knot.
     """
 
     posterior: Posterior
     converged: bool
     n_tuning_rows: int
     left_out: float = 0.0
-    strayed: tuple[int, ...] = ()
     saturated: bool = False
 
 

@@ -57,10 +57,18 @@ def has_enough_knots(basis: Interpolator, points: Floats, signal: float) -> bool
     `signal` times the mean leftover, and the second is the edf, which is of the order of the
     number of knots. So this can be said of rows that have not been read.
     """
+    return bool(leftovers(basis, points).mean() <= small_leftover(basis, signal))
+
+
+def leftovers(basis: Interpolator, points: Floats) -> Floats:
+    """What the knots leave out of a unit process, at some hundreds of the points."""
     probes = points[:, :: -(-points.shape[1] // _PROBES)]
-    leftover = basis.leftover(probes, basis.features(probes)).mean()
+    return basis.leftover(probes, basis.features(probes))
+
+
+def small_leftover(basis: Interpolator, signal: float) -> float:
     # No number of knots takes the leftover much below the jitter.
-    return bool(signal * leftover <= _ENOUGH * len(basis.order) or leftover < 3 * JITTER)
+    return max(_ENOUGH * len(basis.order) / signal, 3 * JITTER)
 
 
 def converted(position: Floats, source: float, target: float) -> Floats:
