@@ -38,6 +38,11 @@ def test_units_offsets_and_dates_change_nothing(fit):
     assert_allclose(model.with_fixed_basis().fit(moved.assign(w=1.0)).coef_, plain.coef_, 1e-4)
 
 
+def test_an_axis_whose_squares_underflow_is_fitted(fit):
+    tiny = ROWS.assign(u1=ROWS.u1 * 1e-200)
+    assert_allclose(fit(tiny).predict(tiny), fit(ROWS).predict(ROWS), atol=0.03)
+
+
 def test_columns_that_are_spanned_are_aliased(fit):
     frame = ROWS.assign(twin=2 * ROWS.x1, flat=0.1)
     model = fit(frame, "y ~ x1 + twin + flat + u1 + I(u2^2) + x2 + s(u1, u2, u3)")

@@ -17,8 +17,11 @@ def spreads(points: Floats) -> Floats:
     """Each axis's standard deviation, held down where outliers inflate it. 1 if it is constant."""
     ordered = np.sort(points)
     cut = points.shape[1] // 10
-    bulk, sd = ordered[:, -1 - cut] - ordered[:, cut], points.std(axis=1)
-    return np.where(ordered[:, 0] < ordered[:, -1], np.where(bulk > 0, np.minimum(sd, bulk), sd), 1)
+    bulk, span = ordered[:, -1 - cut] - ordered[:, cut], ordered[:, -1] - ordered[:, 0]
+    # In units of a power of two near the range, so that no square underflows.
+    unit = np.ldexp(1.0, np.frexp(span)[1])
+    sd = unit * (points / unit[:, None]).std(axis=1)
+    return np.where(span > 0, np.where(bulk > 0, np.minimum(sd, bulk), sd), 1)
 
 
 @dataclass(frozen=True, slots=True)
