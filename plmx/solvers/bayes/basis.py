@@ -47,7 +47,7 @@ class Reach:
 
 @dataclass(frozen=True, slots=True)
 class Basis:
-    """`reach` is None if the user placed the knots.
+    """`reach` is None if the user placed the knots, or if the rows are all still held.
 
     `saturated` says that the rows have few distinct points, and that each is a knot. If some rows
     are copies, `most_ratio` smooths them all as much as the distinct ones call for.
@@ -95,7 +95,7 @@ class Basis:
         count = correlation.n_knots
         return replace(
             basis,
-            reach=Reach.of(basis.interpolator, points, signal),
+            reach=None if sample.is_whole else Reach.of(basis.interpolator, points, signal),
             saturated=count < _FEW_POINTS
             and correlation.extended(points, count + 1).n_knots == count,
         )

@@ -165,7 +165,9 @@ class Tuner:
             count, signal = correlation.n_knots, best.ratio * self.rows.mass
             enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
             few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
-            missing = self._misses_detail(best)
+            # A cheap doubling that the knots need is taken whatever the residuals show.
+            taken = few and not enough
+            missing = taken or self._misses_detail(best)
             if enough and not (few or missing):
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
@@ -182,7 +184,7 @@ class Tuner:
             needed = max(best.peak.value + _LEAST_GAIN, rival)
             trial = self.tuned(correlation, starts, bool(fine), rival=needed)
             gain = trial.peak.value - best.peak.value
-            if gain >= _LEAST_GAIN or (few and not enough):
+            if gain >= _LEAST_GAIN or taken:
                 best, correlation = trial, trial.correlation
             elif not missing or (shown := shown + (blind and not self._misses_detail(trial))) > 1:
                 break
