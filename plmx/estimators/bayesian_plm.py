@@ -1,8 +1,7 @@
 """The Bayesian partially linear model."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -15,7 +14,7 @@ from plmx.data.tables import Table
 from plmx.design.correlation import GAUSSIAN
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
-from plmx.errors import ConvergenceWarning, PlmxError, TooFewRowsError, check_choice, check_count
+from plmx.errors import ConvergenceWarning, PlmxError, check_choice, check_count
 from plmx.estimators.base import Estimator
 from plmx.estimators.bayesian_arguments import read_points, read_settings
 from plmx.estimators.one_smooth import check_one_smooth
@@ -77,7 +76,7 @@ class BayesianPLM(Estimator):
         Seeds the sample of rows for tuning, and the draws.
     """
 
-    _joint_smooth = True
+    _joint_smooth = _solves_in_fit = True
 
     def __init__(
         self,
@@ -239,13 +238,6 @@ class BayesianPLM(Estimator):
         state = stream.state
         if isinstance(state, Reconstruction) and not state.open_ended:
             return replace(stream, state=replace(state, open_ended=True))
-        return stream
-
-    def _fit_repeatable(self, empty: Stream, absorb: Callable[[Stream], Stream]) -> Stream:
-        """Solve at once, so that `fit` is what warns."""
-        stream = absorb(empty)
-        with suppress(TooFewRowsError):
-            self._solved(stream)
         return stream
 
     def _solve(self, state: Reconstruction | Process, plan: Plan, tally: Tally) -> BayesianFit:

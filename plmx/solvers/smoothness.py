@@ -81,7 +81,9 @@ def choose_smoothness(
             if criterion.n_effective is not None:
                 noise += 1e-2 * criterion.n_rows * quadratic.floor / quadratic.deviance
             converged = gain < max(least_gain, _LEAST_GAIN)
-            for _ in range(0 if converged else 12):
+            # A last short step costs little, and squares what error is left.
+            polish = 1e-12 < gain < _LEAST_GAIN and least_gain < 1e-5
+            for _ in range(int(polish) if converged else 12):
                 trial = np.clip(point + step, low, high)
                 found = at(trial)
                 if found is not None and found.criterion.value < fit.criterion.value:
