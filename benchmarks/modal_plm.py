@@ -17,6 +17,8 @@ from r_compare.bridge import load, prepare
 
 CASE = modal_case("gross")
 FIXED = "y ~ x1 + x2 + x3 + s(t, k=12)"
+# Enough splines for this curve, and few enough that lmrob's start does not fail on them.
+PEERS = "y ~ x1 + x2 + x3 + s(t, k=6)"
 LMROB = "suppressWarnings(coef(lmrob(y ~ 0 + x)))[1:3]"
 RLM = "coef(rlm(x, y))[1:3]"
 REPLICATES = 400
@@ -97,7 +99,7 @@ def other_work():
 def replicate(case, seed):
     frame, grid = case.sample(500, seed), case.grid()
     model = ModalPLM(case.formula).fit(frame)
-    x, table = design(frame, model), model.coef_table()[1:]
+    x, table = design(frame, ModalPLM(PEERS).fit(frame)), model.coef_table()[1:]
     slopes = [
         np.linalg.lstsq(x, frame.y)[0][:3],
         np.array(prepare(f"set.seed({seed}); {LMROB}", x=x, y=frame.y)()),
@@ -116,7 +118,7 @@ def replicate(case, seed):
 
 
 def accuracy(settings=MODAL_ERRORS[:7]):
-    """n GMSE at n = 500. All three fits use the splines that plmx chose."""
+    """n GMSE at n = 500. plmx chooses its own splines, and the peers are given a good set."""
     for errors in settings:
         rows = [replicate(modal_case(errors), seed) for seed in range(REPLICATES)]
         plain, theirs, ours, *rest = np.mean(rows, axis=0)

@@ -15,7 +15,7 @@ from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.shortest import shortest_interval
 from plmx.inference.smooth_tests import working_test
-from plmx.solvers.modal.knots import SIZES, is_open
+from plmx.solvers.modal.knots import SIZES, UNDERSMOOTHING, is_open
 from plmx.solvers.modal.settings import ModalSettings
 from plmx.solvers.modal.state import ModalSolution
 from plmx.solvers.modal.surface import robustness_weights
@@ -131,7 +131,10 @@ class ModalFit(AdditiveFit):
             )
         bases = self.coordinates.bases
         if searched := [own.spec.label for j, own in enumerate(bases) if self._is_searched(j)]:
-            notes.append(f"Cross-validation chose k for {', '.join(searched)}.")
+            notes.append(
+                f"Cross-validation chose k for {', '.join(searched)}. Where the rows allow, it is "
+                "a third or more above the best for prediction, to keep bias out of the bands."
+            )
         value, share = solution.commonest
         if share > 0.5:
             name, point = self.coordinates.layout.plan.variables[0].label, solution.peak.point
@@ -168,9 +171,11 @@ def _after_search(p_value: float) -> float:
 
 @cache
 def _null_p_values() -> Floats:
-    """Sorted p-values at the size that AIC picks, as cross-validation nearly does."""
-    df = np.array(SIZES[:10]) - 1
+    """Sorted p-values at the size that follows from AIC's pick, which is near cross-validation's."""
+    sizes = np.array(SIZES[:12])
+    df = sizes - 1
     gains = np.random.default_rng(0).chisquare(np.diff(df, prepend=0), (20_000, len(df)))
     statistics = gains.cumsum(axis=1)
-    chosen = np.argmax(statistics - 2 * df, axis=1)
+    best = np.argmax((statistics - 2 * df)[:, :10], axis=1)
+    chosen = np.searchsorted(sizes, UNDERSMOOTHING * sizes[best])
     return np.sort(chdtrc(df[chosen], statistics[np.arange(len(chosen)), chosen]))

@@ -244,3 +244,15 @@ def test_the_test_of_a_zero_smooth_has_about_its_size():
         rejected.append(ModalPLM(CHOSEN).fit(frame).smooth_table().p_value.iloc[0] < 0.05)
     # Two and a half binomial standard errors.
     assert np.mean(rejected) == pytest.approx(0.05, abs=0.032)
+
+
+@pytest.mark.parametrize("errors", ["normal", "gross"])
+def test_bands_cover_when_the_size_is_cross_validated(errors):
+    """The mean of 100 draws has a standard error of about 0.01."""
+    case, covered = modal_case(errors), []
+    for seed in range(100):
+        frame, grid = case.sample(500, seed), case.grid()
+        band = ModalPLM(CHOSEN).fit(frame).partial_effect("s(t)", grid.t)
+        curve = case.g(grid) - case.g(frame).mean()
+        covered.append((band.lower < curve) & (curve < band.upper))
+    assert 0.92 < np.mean(covered) < 0.98

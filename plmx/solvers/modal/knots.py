@@ -2,6 +2,10 @@
 
 Outliers stay rejected from one candidate to the next, because each starts from the weights of a
 robust fit. That fit has a generous basis, so that it mistakes no feature of a curve for outliers.
+
+The best size for prediction leaves a bias about as large as the standard error, which bands do
+not allow for. So each smooth then gets a third more functions. A cubic spline's bias falls as the
+fourth power of its knots' spacing, and its variance grows only with their number.
 """
 
 from collections.abc import Sequence
@@ -41,6 +45,8 @@ _GENEROUS = SIZES.index(19)
 # On all the rows, the search ends once this many larger candidates in a row are no better.
 _PATIENCE = 2
 _MOST_COLUMNS = 1500
+# A smooth ends with at least this many times the functions that predict best.
+UNDERSMOOTHING = 4 / 3
 # A row that cannot be predicted costs h^2, so the search holds h within this many scales.
 _WIDEST = 1e3
 _CLIMBER = Climber(newton=True, max_iter=50)
@@ -83,10 +89,11 @@ def choose_bases(
         if higher == tops:
             break
         tops = higher
+    room = (n_rows - n_linear) / 4
     if not few.is_whole:
         search = replace(search, rows=rows)
-        best = search.upwards(search.trial(best.rungs, best.line), (n_rows - n_linear) / 4)
-    return ladder.bases(best.rungs)
+        best = search.upwards(search.trial(best.rungs, best.line), room)
+    return ladder.bases(ladder.undersmoothed(best.rungs, room))
 
 
 def _bandwidth(settings: ModalSettings, scale: float) -> float:
@@ -140,6 +147,17 @@ class _Ladder:
     def above(self, rungs: Rungs, smooth: int, room: float) -> Rungs | None:
         higher = self.beside(rungs, smooth, 1)
         return higher if higher is not None and self.fits(higher, room) else None
+
+    def undersmoothed(self, rungs: Rungs, room: float) -> Rungs:
+        """The smooths grow in turn, so that they share what room there is."""
+        wanted = [UNDERSMOOTHING * own.n_columns for own in self.bases(rungs)]
+        before = None
+        while rungs != before:
+            before = rungs
+            for smooth in self.open:
+                if self.one(smooth, rungs[smooth]).n_columns < wanted[smooth]:
+                    rungs = self.above(rungs, smooth, room) or rungs
+        return rungs
 
 
 def _room(margin: MarginSpec, n_axes: int, size: int) -> int:
