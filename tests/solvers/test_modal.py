@@ -256,3 +256,24 @@ def test_bands_cover_when_the_size_is_cross_validated(errors):
         curve = case.g(grid) - case.g(frame).mean()
         covered.append((band.lower < curve) & (curve < band.upper))
     assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_bands_cover_in_a_stretch_that_is_far_noisier_than_the_rest():
+    """The mean of 150 draws has a standard error of about 0.015."""
+    at, covered = np.linspace(0.8, 0.98, 10), []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        t = rng.random(500)
+        rows = {"t": t, "y": rng.normal(size=500) * np.where(t > 0.75, 5, 1)}
+        band = ModalPLM("y ~ s(t)").fit(rows).predict_interval({"t": at})
+        covered.append((band.lower < 0) & (band.upper > 0))
+    assert np.mean(covered) > 0.88
+
+
+def test_a_level_that_is_far_noisier_than_the_rest_is_fitted_steadily():
+    g, squares = np.arange(400) % 4, []
+    for seed in range(150):
+        y = np.random.default_rng(seed).normal(size=400) * np.where(g == 3, 5, 1)
+        squares.append(ModalPLM("y ~ factor(g)").fit({"g": g, "y": y}).coef_[-1] ** 2)
+    # Least squares has a variance of 0.26, and h = s gives over six times that.
+    assert np.mean(squares) < 3.5 * 0.26

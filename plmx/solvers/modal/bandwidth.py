@@ -46,25 +46,25 @@ def _moments(line: Line, grid: Floats, block: Block) -> Sums:
     return Sums(moments)
 
 
-def guarded(surface: Surface, climber: Climber, peak: Peak, start: Floats, scale: float) -> Peak:
-    """Narrow the bandwidth while the slopes differ from those at h = scale, which resist more.
+def guarded(surface: Surface, climber: Climber, peak: Peak, start: Floats, least: float) -> Peak:
+    """Narrow the bandwidth while the slopes differ from those at the `least` h, which resist more.
 
     The efficient h counts variance alone, and moderate outliers with leverage can bias it.
     """
     contrasts = _contrasts(surface)
-    if not len(contrasts) or peak.point.bandwidth <= scale:
+    if not len(contrasts) or peak.point.bandwidth <= least:
         return peak
-    narrow = climber.climb(surface, start, scale, rough=True)
+    narrow = climber.climb(surface, start, least, rough=True)
     if not narrow.point.factored.is_whole:
         return peak
     covariance = classical_covariance(surface, narrow.point, narrow.point.factored.inverse())
     metric = Factored.of(contrasts @ covariance @ contrasts.T)
     limit = chdtri(max(len(metric.kept), 1), 0.05)
-    while peak.point.bandwidth > scale:
+    while peak.point.bandwidth > least:
         gap = contrasts @ (peak.coefficients - narrow.coefficients)
         if gap @ metric.solve(gap) <= limit:
             break
-        bandwidth = max(peak.point.bandwidth / _GUARD_SHRINK, scale)
+        bandwidth = max(peak.point.bandwidth / _GUARD_SHRINK, least)
         peak = climber.climb(surface, narrow.point.coefficients, bandwidth)
     return peak
 

@@ -27,6 +27,7 @@ from plmx.solvers.modal.errors import Influence, bread, modal_meat
 from plmx.solvers.modal.sample import start_sample
 from plmx.solvers.modal.settings import Ground, ModalSettings
 from plmx.solvers.modal.start import robust_start
+from plmx.solvers.modal.stretches import least_steady
 from plmx.solvers.modal.surface import (
     Factored,
     Line,
@@ -79,9 +80,10 @@ def choose_bases(
     while True:
         surface = ground.surface(held, ladder.bases(tops))
         start = robust_start(surface, few.block, ground.spread, ground.least)
-        search = _Search(ground, settings, ladder, held, _bandwidth(settings, start.scale))
-        guide = search.trial(tops, surface.line(start.coefficients))
-        best = search.downwards(guide)
+        line = surface.line(start.coefficients)
+        bandwidth = _bandwidth(settings, start.scale, least_steady(line, surface, few.block))
+        search = _Search(ground, settings, ladder, held, bandwidth)
+        best = search.downwards(search.trial(tops, line))
         higher = tops
         for smooth in ladder.open:
             for _ in range(3 * (best.rungs[smooth] >= tops[smooth] - 1)):
@@ -96,10 +98,10 @@ def choose_bases(
     return ladder.bases(ladder.undersmoothed(best.rungs, room))
 
 
-def _bandwidth(settings: ModalSettings, scale: float) -> float:
+def _bandwidth(settings: ModalSettings, scale: float, steady: float) -> float:
     """Below the scale, the objective is too rough to compare fits by."""
     if isinstance(settings.bandwidth, str):
-        return PILOT * scale
+        return max(PILOT, steady) * scale
     return float(np.clip(settings.bandwidth, scale, _WIDEST * scale))
 
 

@@ -35,6 +35,7 @@ from plmx.solvers.modal.knots import choose_bases
 from plmx.solvers.modal.sample import start_sample, with_rare_rows
 from plmx.solvers.modal.settings import Ground, ModalSettings
 from plmx.solvers.modal.start import Start, robust_start
+from plmx.solvers.modal.stretches import least_steady
 from plmx.solvers.modal.surface import Surface, prior_of, response_of
 from plmx.summaries.thinned import Thinned
 
@@ -118,16 +119,16 @@ def fit_modal(plan: Plan, settings: ModalSettings, sample: Thinned, rows: Rows) 
         gram = surface.gram * (held.n_rows / surface.n_rows)
         small = replace(surface, rows=HeldRows(held), n_rows=held.n_rows, gram=gram)
     start = robust_start(small, held, ground.spread, ground.least)
-    peak, unguarded = _find_peak(settings, surface, small, start)
+    peak, unguarded = _find_peak(settings, surface, small, held, start)
     if settings.n_starts > 1:
         peak = _best_of_starts(settings, surface, small, held, peak)
     return _solution(settings, surface, peak, start.scale, unguarded, block)
 
 
 def _find_peak(
-    settings: ModalSettings, surface: Surface, small: Surface, robust: Start
+    settings: ModalSettings, surface: Surface, small: Surface, sample: Block, robust: Start
 ) -> tuple[Peak, float]:
-    """The peak, and its bandwidth before the guard. `small` is the surface on a sample."""
+    """The peak, and its bandwidth before the guard. `small` is the surface on `sample`."""
     climber, rule, scale = settings.climber, settings.bandwidth, robust.scale
     start, bandwidth = robust.coefficients, 0.0 if isinstance(rule, str) else rule
     if rule == "grid" or not settings.robust_start:
@@ -146,13 +147,15 @@ def _find_peak(
         return narrowed(surface, climber, start, scale, bandwidth), bandwidth
 
     pilot = climber.climb(small, start, PILOT * scale, rough=True)
-    grid = scale * EFFICIENT_GRID
-    bandwidth = efficient_bandwidth(small.rows, small.line(pilot.coefficients), grid)
+    line = small.line(pilot.coefficients)
+    least = scale * least_steady(line, surface, sample)
+    grid = np.maximum(scale * EFFICIENT_GRID, least)
+    bandwidth = efficient_bandwidth(small.rows, line, grid)
     peak = climber.climb(small, pilot.point.coefficients, bandwidth, rough=small is not surface)
-    peak = guarded(small, climber, peak, robust.coefficients, scale)
+    peak = guarded(small, climber, peak, robust.coefficients, least)
     if small is not surface:
         peak = climber.climb(surface, peak.point.coefficients, peak.point.bandwidth)
-        peak = guarded(surface, climber, peak, peak.coefficients, scale)
+        peak = guarded(surface, climber, peak, peak.coefficients, least)
     if rule == "mode":
         bandwidth = mode_bandwidth(scale, surface.n_rows)
         peak = narrowed(surface, climber, peak.coefficients, peak.point.bandwidth, bandwidth)

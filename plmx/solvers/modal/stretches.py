@@ -1,0 +1,56 @@
+"""The least bandwidth that keeps a fit steady where its rows are noisiest.
+
+The efficient h suits the rows as a whole. Where the noise is several times h, the objective is
+rough: the fit chases chance clumps of rows, and the sandwich, which sees one peak, is too small.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from plmx.arrays import Positions
+from plmx.data.columns import Factor
+from plmx.design.blocks import Block
+from plmx.design.coordinates import Coordinates
+from plmx.solvers.modal.bandwidth import EFFICIENT_GRID
+from plmx.solvers.modal.start import middle
+from plmx.solvers.modal.surface import Line, Surface
+
+_MOST_STRETCHES = 8
+_LEAST_ROWS = 25
+# Under normal noise with the sd sigma, the Hessian of a coefficient that rests on m rows has a
+# relative error of about a sixth at h = sigma (this / m)^(1/4).
+_STEADY_ROWS = 100
+# Two standard errors of the logarithm of a median absolute residual, times the root of its rows.
+_CHANCE = 2.3
+
+
+def least_steady(line: Line, surface: Surface, sample: Block) -> float:
+    """In scales, within the range of the efficient h. `sample` stands for the surface's rows."""
+    sizes, least = np.abs(line.residuals(sample)), EFFICIENT_GRID[0]
+    if not (typical := middle(sizes)) > 0:
+        return least
+    for rows, share in _stretches(surface.coordinates, sample):
+        noise = middle(sizes[rows]) / typical * np.exp(-_CHANCE / np.sqrt(len(rows)))
+        least = max(least, noise * min(_STEADY_ROWS / (share * surface.n_rows), 1.0) ** 0.25)
+    return min(least, EFFICIENT_GRID[-1])
+
+
+def _stretches(coordinates: Coordinates, sample: Block) -> Iterator[tuple[Positions, float]]:
+    """The rows of each level, and of each stretch of a smooth's variable.
+
+    Each comes with the share of all rows that one of its coefficients rests on.
+    """
+    for values in sample.values.values():
+        if isinstance(values, Factor):
+            counts = np.bincount(values.codes)
+            for code in np.flatnonzero(counts >= _LEAST_ROWS):
+                yield np.flatnonzero(values.codes == code), counts[code] / sample.n_rows
+    count = min(sample.n_rows // (2 * _LEAST_ROWS), _MOST_STRETCHES)
+    for bases in coordinates.bases if count > 1 else ():
+        for x in sample.numbers(bases.spec.slots):
+            # Tied rows stay together, so that the order of the rows does not matter.
+            edges = np.sort(x)[np.arange(1, count) * sample.n_rows // count]
+            places = np.searchsorted(edges, x, side="right")
+            for place in np.flatnonzero(np.bincount(places) >= _LEAST_ROWS):
+                yield np.flatnonzero(places == place), 1 / bases.n_columns
