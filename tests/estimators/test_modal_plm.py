@@ -292,3 +292,12 @@ def test_rows_that_cannot_be_read_again_are_refused_and_nothing_is_lost(frame):
         with pytest.raises(PlmxError, match="several passes"):
             call(rows)
     np.testing.assert_array_equal(model.coef_, before)
+
+
+@pytest.mark.parametrize("n_values", [2, 4])
+def test_a_smooth_with_one_possible_size_pays_for_no_search(frame, n_values):
+    frame["d"] = np.arange(800) % n_values
+    model = ModalPLM("y ~ x1 + x2 + x3 + s(d)", bandwidth=5.0).fit(frame)
+    fixed = ModalPLM("y ~ x1 + x2 + x3 + s(d, k=4)", bandwidth=5.0).fit(frame)
+    pd.testing.assert_frame_equal(model.smooth_table(), fixed.smooth_table())
+    assert "Cross-validation" not in str(model.summary())

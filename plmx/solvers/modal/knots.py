@@ -42,6 +42,8 @@ from plmx.summaries.thinned import Thinned
 
 # The candidate sizes of a smooth in one variable. A smooth's place on this ladder is its rung.
 SIZES = (4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 76, 96, 120)
+# The smallest size of a tensor's margin.
+LEAST_MARGIN = 3
 _GENEROUS = SIZES.index(19)
 # On all the rows, the search ends once this many larger candidates in a row are no better.
 _PATIENCE = 2
@@ -167,7 +169,7 @@ def _room(margin: MarginSpec, n_axes: int, size: int) -> int:
     if n_axes == 1:
         return size
     if len(margin.slots) == 1:
-        return max(3, round(1.5 * size ** (1 / n_axes)))
+        return max(LEAST_MARGIN, round(1.5 * size ** (1 / n_axes)))
     order = margin.order[0] if margin.order else default_order(n_axes)
     return n_monomials(n_axes, int(np.clip(order, 1, 6))) + 2 * size
 
