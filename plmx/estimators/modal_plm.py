@@ -172,8 +172,8 @@ class ModalPLM(Estimator):
 
     def _in_one_pass(self, stream: Stream) -> Stream:
         raise PlmxError(
-            "ModalPLM needs several passes over the rows, so it has no partial_fit or merge, and "
-            "cannot read an iterator. Give fit() the table or a list of its blocks."
+            "ModalPLM needs several passes over the rows, so it has no partial_fit or merge. "
+            "Give fit() all the rows, as a table, a query, or a list or iterator of blocks."
         )
 
     def _solve(self, state: ModalState, plan: Plan, tally: Tally) -> ModalFit:

@@ -281,15 +281,18 @@ def test_bad_arguments_are_named(frame, terms, arguments, message):
         ModalPLM(f"y ~ {terms}", **arguments).fit(frame)
 
 
-def test_rows_that_cannot_be_read_again_are_refused_and_nothing_is_lost(frame):
+def test_an_iterator_gives_the_fit_to_the_whole_table(frame):
+    whole, parts = (
+        ModalPLM(CASE.formula).fit(own) for own in (frame, iter([frame[:300], frame[300:]]))
+    )
+    pd.testing.assert_frame_equal(parts.coef_table(), whole.coef_table())
+
+
+def test_partial_fit_and_merge_are_refused_and_nothing_is_lost(frame):
     model = ModalPLM(CASE.formula).fit(frame)
     before = model.coef_
-    for call, rows in [
-        (model.partial_fit, frame),
-        (model.fit, iter([frame])),
-        (model.merge, model),
-    ]:
-        with pytest.raises(PlmxError, match="several passes"):
+    for call, rows in [(model.partial_fit, frame), (model.merge, model)]:
+        with pytest.raises(PlmxError, match="no partial_fit or merge"):
             call(rows)
     np.testing.assert_array_equal(model.coef_, before)
 
