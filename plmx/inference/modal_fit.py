@@ -177,7 +177,7 @@ def _after_search(p_value: float) -> float:
 
 @cache
 def _null_p_values() -> Floats:
-    """Sorted p-values at the size that follows from AIC's pick, which is near cross-validation's."""
+    """Sorted p-values at the undersmoothed size, with AIC standing in for cross-validation."""
     sizes = np.array(SIZES[:12])
     df = sizes - 1
     gains = np.random.default_rng(0).chisquare(np.diff(df, prepend=0), (20_000, len(df)))
