@@ -277,3 +277,20 @@ def test_a_level_that_is_far_noisier_than_the_rest_is_fitted_steadily():
         squares.append(ModalPLM("y ~ factor(g)").fit({"g": g, "y": y}).coef_[-1] ** 2)
     # Least squares has a variance of 0.26, and h = s gives over six times that.
     assert np.mean(squares) < 3.5 * 0.26
+
+
+def test_a_crowd_of_outliers_is_not_taken_for_wide_noise():
+    rng = np.random.default_rng(0)
+    t, y = np.linspace(0, 1, 4000), rng.normal(size=4000)
+    # Just over half of the first eighth of the rows, scattered too widely to make a peak.
+    y[rng.permutation(500)[:275]] += rng.uniform(-1e3, 1e3, 275)
+    # These hold the efficient h near s, and a far wider one would be drawn up to them.
+    y[500::5] += 5
+    assert ModalPLM("y ~ s(t, k=8)").fit({"t": t, "y": y}).intercept_ == pytest.approx(0, abs=0.2)
+
+
+def test_the_guard_holds_when_one_stretch_is_far_noisier():
+    frame = modal_case().sample(4000, 0)
+    frame["y"] += 10 * np.random.default_rng(1).normal(size=4000) * (frame.t > 0.75)
+    frame.loc[::10, "x1"] += 3
+    assert ModalPLM(FIXED).fit(frame).coef_[0] == pytest.approx(2, abs=0.15)

@@ -46,12 +46,23 @@ def _moments(line: Line, grid: Floats, block: Block) -> Sums:
     return Sums(moments)
 
 
-def guarded(surface: Surface, climber: Climber, peak: Peak, start: Floats, least: float) -> Peak:
-    """Narrow the bandwidth while the slopes differ from those at the `least` h, which resist more.
+def guarded(
+    surface: Surface, climber: Climber, peak: Peak, start: Floats, scale: float, steady: float
+) -> Peak:
+    """Narrow the bandwidth while the slopes differ from those at h = scale, which resist more.
 
-    The efficient h counts variance alone, and moderate outliers with leverage can bias it.
+    The efficient h counts variance alone, and moderate outliers with leverage can bias it. Levels
+    are compared at the `steady` h instead, since below it a noisy one would differ by chance.
     """
-    contrasts = _contrasts(surface)
+    peak = _in_agreement(surface, climber, peak, start, steady, _contrasts(surface))
+    if steady > scale:
+        peak = _in_agreement(surface, climber, peak, start, scale, _slopes(surface))
+    return peak
+
+
+def _in_agreement(
+    surface: Surface, climber: Climber, peak: Peak, start: Floats, least: float, contrasts: Floats
+) -> Peak:
     if not len(contrasts) or peak.point.bandwidth <= least:
         return peak
     narrow = climber.climb(surface, start, least, rough=True)
@@ -67,6 +78,13 @@ def guarded(surface: Surface, climber: Climber, peak: Peak, start: Floats, least
         bandwidth = max(peak.point.bandwidth / _GUARD_SHRINK, least)
         peak = climber.climb(surface, narrow.point.coefficients, bandwidth)
     return peak
+
+
+def _slopes(surface: Surface) -> Floats:
+    """Lines that give the coefficients of the terms that have no factor."""
+    coordinates = surface.coordinates
+    plain = [j for j, (term, labels) in enumerate(coordinates.names) if term >= 0 and not labels]
+    return np.eye(len(coordinates.kept))[np.isin(coordinates.kept, plain)]
 
 
 def _contrasts(surface: Surface) -> Floats:

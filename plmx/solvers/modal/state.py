@@ -152,10 +152,10 @@ def _find_peak(
     grid = np.maximum(scale * EFFICIENT_GRID, least)
     bandwidth = efficient_bandwidth(small.rows, line, grid)
     peak = climber.climb(small, pilot.point.coefficients, bandwidth, rough=small is not surface)
-    peak = guarded(small, climber, peak, robust.coefficients, least)
+    peak = guarded(small, climber, peak, robust.coefficients, scale, least)
     if small is not surface:
         peak = climber.climb(surface, peak.point.coefficients, peak.point.bandwidth)
-        peak = guarded(surface, climber, peak, peak.coefficients, least)
+        peak = guarded(surface, climber, peak, peak.coefficients, scale, least)
     if rule == "mode":
         bandwidth = mode_bandwidth(scale, surface.n_rows)
         peak = narrowed(surface, climber, peak.coefficients, peak.point.bandwidth, bandwidth)

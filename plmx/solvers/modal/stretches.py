@@ -8,12 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from plmx.arrays import Positions
+from plmx.arrays import Floats, Positions
 from plmx.data.columns import Factor
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
 from plmx.solvers.modal.bandwidth import EFFICIENT_GRID
-from plmx.solvers.modal.start import middle
 from plmx.solvers.modal.surface import Line, Surface
 
 _MOST_STRETCHES = 8
@@ -28,12 +27,19 @@ _CHANCE = 2.3
 def least_steady(line: Line, surface: Surface, sample: Block) -> float:
     """In scales, within the range of the efficient h. `sample` stands for the surface's rows."""
     sizes, least = np.abs(line.residuals(sample)), EFFICIENT_GRID[0]
-    if not (typical := middle(sizes)) > 0:
+    if not (typical := _quartile_and_median(sizes))[0] > 0:
         return least
     for rows, share in _stretches(surface.coordinates, sample):
-        noise = middle(sizes[rows]) / typical * np.exp(-_CHANCE / np.sqrt(len(rows)))
+        # A crowd of outliers raises the median, but only wider noise raises the quartile as far.
+        low, middle = _quartile_and_median(sizes[rows]) / typical
+        noise = min(low, middle * np.exp(-_CHANCE / np.sqrt(len(rows))))
         least = max(least, noise * min(_STEADY_ROWS / (share * surface.n_rows), 1.0) ** 0.25)
     return min(least, EFFICIENT_GRID[-1])
+
+
+def _quartile_and_median(sizes: Floats) -> Floats:
+    ranks = [len(sizes) // 4, len(sizes) // 2]
+    return np.partition(sizes, ranks)[ranks]
 
 
 def _stretches(coordinates: Coordinates, sample: Block) -> Iterator[tuple[Positions, float]]:
