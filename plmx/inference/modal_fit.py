@@ -116,8 +116,8 @@ class ModalFit(AdditiveFit):
         """Sentences to warn with."""
         if not self.converged:
             return [
-                f"It stopped after max_iter={self._settings.climber.max_iter} iterations, short of "
-                "the optimum. Raise max_iter."
+                f"The search did not converge within max_iter={self._settings.climber.max_iter}. "
+                "Raise that."
             ]
         if self.solution.unsupported is None:
             return []

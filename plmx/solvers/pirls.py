@@ -147,7 +147,7 @@ class _Iteration:
 
     def run(self, looseness: float) -> Solution:
         # The last step is taken, so far less is left than this. Cheap fits are taken further.
-        share = 1e-7 if self.n_rows > 10_000 and self.smoothness.searched.any() else 1e-9
+        share = 1e-7 if self.n_rows > 10_000 and self.smoothness.searched.any() else 1e-10
         tolerance = looseness * min(share * self.n_rows, 2e-2)
         reach, last_move = np.full(len(self.smoothness.log_sp), 3.0), 0 * self.smoothness.log_sp
         for iteration in range(self.settings.max_iter):
@@ -156,7 +156,7 @@ class _Iteration:
                 raise _AstrayError
             earlier, thorough = (
                 self.smoothness.log_sp,
-                _EARLY_END * self.movement < max(tolerance, 1e-4),
+                _EARLY_END * self.movement < max(tolerance, 1e-7),
             )
             self._propose(reach)
             # A step that gains nothing now, but would have at the start, may lead to infinity.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs, dpstrf
+from scipy.linalg.lapack import dpotrs
 
 from plmx._ext.modal_sums import add_modal_sums
 from plmx.arrays import Floats, Positions
@@ -21,12 +21,9 @@ from plmx.design.layout import Layout
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
-from plmx.linalg import cholesky_inverse, ordered_cholesky
+from plmx.linalg import cholesky_inverse, independent_columns, ordered_cholesky
 from plmx.passes.local import Rows, total_over
 from plmx.summaries.spline_gram import SplineGram
-
-# A curve does without a function of which its others leave less than this share.
-_UNRESOLVED = 1e-9
 
 
 def response_of(block: Block, offsets: Sequence[int]) -> Floats:
@@ -186,11 +183,10 @@ class Surface:
         rounding: float,
     ) -> "Surface":
         coordinates = Coordinates.of(sums.layout, bases, tally, sums.totals / sums.n_rows)
-        kept = _resolved(coordinates, coordinates.gram(sums.matrix[:-1, :-1]))
-        coordinates = replace(coordinates, sp=np.zeros_like(coordinates.sp), kept=kept)
+        coordinates = replace(coordinates, sp=np.zeros_like(coordinates.sp))
         coordinates, gram = coordinates.identified(sums.matrix[:-1, :-1])
         # Rounding can hide that a rare level's curve spans the level itself.
-        if len(own := _independent(gram, 1e-13)) < len(gram):
+        if len(own := independent_columns(gram, 1e-13)) < len(gram):
             coordinates = replace(coordinates, kept=coordinates.kept[own])
             gram = gram[np.ix_(own, own)]
         if sums.n_rows <= len(gram):
@@ -214,25 +210,3 @@ class Surface:
         matrix, score = coordinates.gram(total.sums.gram), coordinates.lines(total.sums.vectors[0])
         slope = total.sums.lower[0, 0]
         return Point(coefficients, bandwidth, curved, matrix, score, slope, *total.scalars.tolist())
-
-
-def _resolved(coordinates: Coordinates, gram: Floats) -> Positions:
-    """The linear columns, and as many of each curve's as its rows can tell apart.
-
-    A sparse tail can have more splines than rows. Without pivoting, the rounding errors that those
-    leave would make sound columns after them look aliased.
-    """
-    kept = [np.arange(len(coordinates.names))]
-    for curve in coordinates.curves:
-        own = gram[curve.columns, curve.columns]
-        kept.append(curve.columns.start + _independent(own, _UNRESOLVED))
-    return np.concatenate(kept)
-
-
-def _independent(gram: Floats, share: float) -> Positions:
-    """Columns, found with pivoting, of which the others leave more than this share."""
-    if not len(gram):
-        return np.arange(0)
-    units = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    _, pivots, rank, _ = dpstrf(gram / units / units[:, None], tol=share)
-    return np.sort(pivots[:rank]).astype(np.intp) - 1
