@@ -1,7 +1,6 @@
 """Groups of rows, of which a subsample must keep one each."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -16,21 +15,43 @@ from plmx.errors import PlmxError
 # A span is thin if a subsample would have fewer rows in it than this.
 _FEW = 2
 _COUNTED_ROWS = 1 << 15
+_PROBED_ROWS = 512
 
 
 def factor_cells(plan: Plan, block: Block) -> list[Codes]:
-    """Each row's level of each factor, or its cell where a term crosses several."""
+    """Each row's class in each predictor that has any, or its cell where a term crosses some."""
     terms = [*plan.linear, *plan.smooths, *((by,) for by in plan.bys if by is not None)]
-    crossed = {frozenset(slot for slot in term if slot in block.tally.levels) for term in terms}
+    return _cells(terms, block)
+
+
+def _cells(terms: Sequence[tuple[int, ...]], block: Block) -> list[Codes]:
+    found = {slot: classes(block, slot) for slot in {slot for term in terms for slot in term}}
+    known = {slot: codes for slot, codes in found.items() if codes is not None}
+    crossed = {frozenset(slot for slot in term if slot in known) for term in terms}
     strata = []
     for slots in sorted(sorted(own) for own in crossed if own):
         if not any(set(slots) < other for other in crossed):
-            first, *rest = (cast(Factor, block.values[slot]) for slot in slots)
-            codes = first.codes
-            for factor in rest:
-                codes = codes * np.int32(len(factor.labels)) + factor.codes
+            codes, *rest = (known[slot] for slot in slots)
+            for own in rest:
+                codes = codes * (own.max() + 1) + own
             strata.append(codes)
     return strata
+
+
+def classes(block: Block, slot: int) -> Codes | None:
+    """A factor's levels, or whether a number differs from a value that most rows have, if one does.
+
+    Such numbers are indicators, binary responses and counts of rare events. In a subsample they
+    could be constant.
+    """
+    x = block.values[slot]
+    if isinstance(x, Factor):
+        return x.codes
+    some = np.sort(x[:: -(-len(x) // _PROBED_ROWS)])
+    usual, (low, high) = some[len(some) // 2], block.tally.ranges[:, slot]
+    if low == high or 2 * np.count_nonzero(some == usual) < len(some):
+        return None
+    return (x != usual).astype(np.int32)
 
 
 def thin_spans(layout: Layout, block: Block, count: int) -> list[Codes]:
@@ -57,18 +78,6 @@ def _span_codes(x: Floats, cuts: Floats, thin: Mask) -> Codes:
     codes = np.full(len(x), -1, dtype=np.int32)
     codes[outside] = np.where(thin[spans], spans, -1)
     return codes
-
-
-def outcome_classes(block: Block) -> Codes | None:
-    """Which of its two values each response has, or None if it is not binary."""
-    y = block.values[0]
-    if isinstance(y, Factor):
-        return y.codes if len(y.labels) == 2 else None
-    low, high = block.tally.ranges[:, 0]
-    for own in (y[:100], y):
-        if low == high or not ((own == low) | (own == high)).all():
-            return None
-    return (y == high).astype(np.int32)
 
 
 def representatives(

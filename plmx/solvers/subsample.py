@@ -11,7 +11,6 @@ from plmx.data.tables import Table
 from plmx.design.candidates import Candidates
 from plmx.design.plan import Plan
 from plmx.errors import PlmxError, TooFewRowsError
-from plmx.families.discrete import Binomial
 from plmx.passes.local import Pass
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.additive_state import AdditiveState
@@ -20,10 +19,10 @@ from plmx.solvers.matching import influences, match
 from plmx.solvers.row_pool import draw, marked
 from plmx.solvers.selection_basis import SelectionBasis, leverages, working_weights
 from plmx.solvers.strata import (
+    classes,
     distinct,
     factor_cells,
     holding,
-    outcome_classes,
     representatives,
     thin_spans,
 )
@@ -76,7 +75,7 @@ class Selector:
         return self.among(Candidates.read_predictors(self.plan, self.tables), answered)
 
     def among(self, candidates: Candidates, answered: Candidates | None) -> Selection:
-        """Responses give a link its working weights and a binomial its classes, and no more."""
+        """Responses give a link its working weights and the classes to keep, and no more."""
         request, block, count = self.request, candidates.block, self.request.n_rows
         labelled, rng = self._start(candidates)
         basis = SelectionBasis.of(self.plan, self.settings, block)
@@ -86,11 +85,11 @@ class Selector:
             basis = self._greedy_basis(basis, n_columns)
         strata = factor_cells(self.plan, block)
         prior, weights, s_value = block.weights, np.ones(count), np.nan
-        classes: list[Codes] = []
+        outcomes: list[Codes] = []
         if answered is not None and answered.block.n_rows and not self.settings.family.is_linear:
-            classes = self._classes(candidates, answered)
+            outcomes = _outcomes(candidates, answered)
             if request.method != "uniform":
-                pilot = answered.subset(self._pilot(answered, rng))
+                pilot = answered.subset(_pilot(answered, rng))
                 prior = working_weights(self.plan, self.settings, pilot, block, self.n_threads)
 
         if request.method == "uniform":
@@ -110,7 +109,7 @@ class Selector:
                 rng,
                 self.on_rows,
             )
-        needed = np.append(labelled, representatives(strata + classes, rows, rng))
+        needed = np.append(labelled, representatives(strata + outcomes, rows, rng))
         rows = holding(rows, needed, count)
         if request.method not in RULES:
             rows[len(labelled) :].sort()
@@ -128,9 +127,7 @@ class Selector:
         full = cast(Solution, state.solution)
         self._check_coefficients(len(full.coefficients))
         features, mean = influences(full, block, self.n_threads)
-        strata = factor_cells(self.plan, block)
-        if (classes := outcome_classes(block)) is not None:
-            strata.append(classes)
+        strata = factor_cells(self.plan, block) + _outcomes(candidates, candidates)
         # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
         costs = np.abs(cast(Floats, features.scale))
         needed = distinct(labelled, representatives(strata, labelled, costs))
@@ -184,19 +181,22 @@ class Selector:
                 "Ask for more rows, or give the smooths a smaller k."
             )
 
-    def _classes(self, candidates: Candidates, answered: Candidates) -> list[Codes]:
-        binary = isinstance(self.settings.family, Binomial)
-        if not binary or (classes := outcome_classes(answered.block)) is None:
-            return []
-        codes = np.full(candidates.block.n_rows, -1, dtype=np.int32)
-        codes[candidates.rows(answered.positions(np.arange(len(classes))))] = classes
-        return [codes]
 
-    def _pilot(self, answered: Candidates, rng: np.random.Generator) -> Positions:
-        n_rows = answered.block.n_rows
-        rows = rng.choice(n_rows, min(n_rows, _PILOT_ROWS), replace=False)
-        classes = outcome_classes(answered.block)
-        return distinct(rows, representatives([] if classes is None else [classes], rows, rng))
+def _outcomes(candidates: Candidates, answered: Candidates) -> list[Codes]:
+    """Each candidate's class of response, or -1 if it has no response. Empty if there are none."""
+    if (own := classes(answered.block, 0)) is None:
+        return []
+    if candidates is answered:
+        return [own]
+    codes = np.full(candidates.block.n_rows, -1, dtype=np.int32)
+    codes[candidates.rows(answered.positions(np.arange(len(own))))] = own
+    return [codes]
+
+
+def _pilot(answered: Candidates, rng: np.random.Generator) -> Positions:
+    n_rows = answered.block.n_rows
+    rows = rng.choice(n_rows, min(n_rows, _PILOT_ROWS), replace=False)
+    return distinct(rows, representatives(_outcomes(answered, answered), rows, rng))
 
 
 def _filled(rows: Positions, count: int, n_rows: int, rng: np.random.Generator) -> Positions:

@@ -117,6 +117,29 @@ def test_both_classes_of_a_rare_outcome_are_kept(data, method, classes):
         assert frame.y[rows].nunique() == 2
 
 
+@each_method
+def test_a_predictor_that_is_nearly_constant_still_varies(data, method):
+    row = np.arange(4000)
+    frame = data.assign(
+        flag=row == 7, dose=np.where(row > 3997, data.x2, 0), a=row % 2, b=1 - row % 2 + (row == 9)
+    )
+    for seed in range(3):
+        rows = select_rows("y ~ flag + dose + a*b + x1", frame, 40, method, random_state=seed)
+        assert {7, 9} <= set(rows)
+        assert frame.dose[rows].max() > 0
+
+
+@pytest.mark.filterwarnings("ignore::plmx.ConvergenceWarning")
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+@each_method
+def test_an_event_is_kept_among_rare_counts_or_proportions(data, method, family):
+    frame = data.assign(y=0.0, trials=4)
+    frame.loc[[5, 1500, 3000], "y"] = [1, 2, 1] if family == "poisson" else [0.25, 0.5, 0.25]
+    for seed in range(3):
+        arguments = {"family": family, "weights": "trials", "random_state": seed}
+        assert frame.y[select_rows("y ~ x1", frame, 40, method, **arguments)].max() > 0
+
+
 def test_a_pilot_steers_the_rows_to_where_the_information_is():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.uniform(-8, 8, 5000)})
