@@ -12,8 +12,9 @@ from plmx.design.layout import Layout
 from plmx.design.plan import Plan
 from plmx.errors import PlmxError
 
-# A span is thin if a subsample would have fewer rows in it than this.
+# A span or a cell is thin if a subsample would have fewer rows in it than this.
 _FEW = 2
+_HANDFUL = 12
 _COUNTED_ROWS = 1 << 15
 _PROBED_ROWS = 512
 
@@ -22,6 +23,23 @@ def factor_cells(plan: Plan, block: Block) -> list[Codes]:
     """Each row's class in each predictor that has any, or its cell where a term crosses some."""
     terms = [*plan.linear, *plan.smooths, *((by,) for by in plan.bys if by is not None)]
     return _cells(terms, block)
+
+
+def small_cells(plan: Plan, block: Block, count: int) -> Positions:
+    """All the rows of the linear part's smallest cells, in at most an eighth of `count` rows.
+
+    These are cells of a handful of rows, which a random `count` of the rows might well miss.
+    """
+    found = np.empty(0, dtype=np.intp)
+    for codes in _cells(plan.linear, block):
+        sizes = np.bincount(codes)
+        order = np.argsort(sizes, kind="stable")
+        ranked = sizes[order]
+        small = (ranked <= _HANDFUL) & (ranked * count < _FEW * len(codes))
+        small &= (ranked > 0) & (len(found) + np.cumsum(ranked) <= count // 8)
+        if small.any():
+            found = distinct(found, np.flatnonzero(np.isin(codes, order[small])))
+    return found
 
 
 def _cells(terms: Sequence[tuple[int, ...]], block: Block) -> list[Codes]:

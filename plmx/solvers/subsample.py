@@ -24,6 +24,7 @@ from plmx.solvers.strata import (
     factor_cells,
     holding,
     representatives,
+    small_cells,
     thin_spans,
 )
 
@@ -131,8 +132,11 @@ class Selector:
         # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
         costs = np.abs(cast(Floats, features.scale))
         needed = distinct(labelled, representatives(strata, labelled, costs))
+        # Among a handful, none may be fitted well, but together their scores cancel.
+        whole = small_cells(self.plan, block, count)
         tails = representatives(thin_spans(features.layout, block, count), needed, costs)
-        fixed = holding(distinct(needed, tails), needed, min(count, len(needed) + count // 4))
+        most = min(count, len(needed) + count // 4)
+        fixed = holding(distinct(needed, whole, tails), needed, most)
         rows = _filled(fixed, count, block.n_rows, rng)
         rows = match(features, mean, rows, len(fixed), rng)
         rows[len(labelled) :].sort()

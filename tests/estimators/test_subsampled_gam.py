@@ -88,6 +88,14 @@ def test_variance_gains_and_matched_holds_with_skewed_covariates():
     assert matched < 1 / 10
 
 
+def test_matched_is_far_closer_than_uniform_with_a_level_of_three_rows():
+    draws = [additive_model(3).sample(5000, seed) for seed in range(3)]
+    for own in draws:
+        own["g"] = np.where(own.index < 3, "rare", "usual")
+        own.loc[:2, "y"] += [2, 2, -4]
+    assert against_uniform("y ~ g + x1 + s(x2) + s(x3)", draws, ["matched"]) < 1 / 20
+
+
 MODELS = [
     ("y ~ g + s(x1, by=g) + s(x2, by=w)", {}),
     ('y ~ te(x1, x2) + s(factor(group), bs="re")', {"criterion": "gcv"}),
