@@ -49,7 +49,8 @@ def select_rows(
 ) -> Any:
     """The positions of `n` distinct rows of `data`, counted from 0 with dropped rows included.
 
-    Every factor level is among them, and both classes of a binary response.
+    Every factor level is among them, both values of an indicator, and both classes of a binary
+    response.
 
     Parameters
     ----------
@@ -144,7 +145,10 @@ def _is_binary(response: Variable, source: Source) -> bool:
 
 
 def _positions(labelled: Any, n_rows: int, most: int) -> Positions:
-    given = np.asarray(sorted(labelled) if isinstance(labelled, set | frozenset) else labelled)
+    try:
+        given = np.asarray(sorted(labelled) if isinstance(labelled, set | frozenset) else labelled)
+    except (TypeError, ValueError):
+        given = np.asarray(None)
     if given.dtype == bool and given.shape == (n_rows,):
         given = np.flatnonzero(given)
     if given.ndim != 1 or given.dtype.kind not in "iuf" or (given != np.round(given)).any():

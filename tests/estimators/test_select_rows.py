@@ -204,6 +204,7 @@ def test_matching_a_fit_that_did_not_converge_warns(data):
         ({"labelled": [4000]}, "row 4000, and the data's rows are counted from 0 to 3999"),
         ({"labelled": [True, False]}, "a mask with an entry for each of the 4,000 rows"),
         ({"labelled": ["a"]}, "must list row positions"),
+        ({"labelled": [[1], [2, 3]]}, "must list row positions"),
         ({"labelled": range(201)}, "must be at least 201"),
         ({"formula": "~ g", "labelled": range(200)}, "takes 201 rows"),
         ({"formula": "~ factor(id)", "n": 3000}, "at most 1,500 coefficients"),
