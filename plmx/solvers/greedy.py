@@ -2,7 +2,7 @@
 
 With M = sum q q' over the chosen rows, the orthogonal rule raises the S-value of Shin and Xiu, and
 the variance rule lowers tr M^-1. Over all the rows, q has orthonormal columns, so that this trace
-is the mean variance of a fitted value.
+is the mean variance of a fitted value. With a penalty in M, it is the posterior variance.
 """
 
 from collections.abc import Callable
@@ -69,14 +69,16 @@ def extend(
         )
     parts, done, taken = [start], len(start), marked(start, n_rows)
     gram = sum((own.T @ own for own in features.pieces(start)), _RIDGE * np.eye(width))
-    n_unspanned = int(np.count_nonzero(np.linalg.eigvalsh(gram) < 100 * _RIDGE))
+    penalty = count * features.penalty
+    n_unspanned = int(np.count_nonzero(np.linalg.eigvalsh(gram + penalty) < 100 * _RIDGE))
     holds_all = False
     while done < count:
         if n_unspanned:
             rows = draw(rng, taken, done, max(_FIRST_POOL, 4 * width))
             own_rule, steps, n_unspanned = VOLUME, n_unspanned, 0
         elif exact:
-            rows = rows if holds_all else np.flatnonzero(~taken)
+            # The first of equal rows wins, and the table's order may well mean something.
+            rows = rows if holds_all else rng.permutation(np.flatnonzero(~taken))
             # Starting afresh now and then clears the updates' rounding error, and lets Ctrl-C in.
             own_rule, steps = rule, min(done, max(256, 4 * width))
         else:
@@ -87,7 +89,7 @@ def extend(
         if not holds_all:
             tiles, free = features.pool(rows)
             holds_all = exact and own_rule == rule
-        picks = best_rows(tiles, free, gram, own_rule, min(steps, count - done))
+        picks = best_rows(tiles, free, gram + penalty, own_rule, min(steps, count - done))
         lines = tiles[picks // tiles.shape[2], :, picks % tiles.shape[2]]
         gram += lines.T @ lines
         parts.append(rows[picks])

@@ -1,13 +1,14 @@
 """Writes out a few rows of a design at a time, as the kernels that choose rows take them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from plmx._ext.row_choice import LANES
 from plmx.arrays import Floats, Mask, Positions
+from plmx.bases.splines import Splines, wrapped
 from plmx.design.blocks import Block
 from plmx.design.layout import Layout
 from plmx.linalg import ordered_cholesky
@@ -18,19 +19,30 @@ _PIECE_ROWS = 64 * LANES
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Row i is scale[i] r'matrix, where r holds the raw columns of the block's row i."""
+    """Row i is scale[i] r'matrix, where r holds the raw columns of the block's row i.
+
+    `penalty` is what a fit is expected to add to the rows' cross-product, for each row that it has.
+    A variable that has one of the `grids` is first rounded to the nearest knot of that.
+    """
 
     block: Block
     layout: Layout
     matrix: Floats
     scale: Floats | None
+    penalty: Floats | float = 0.0
+    grids: Mapping[int, Splines] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         return self.matrix.shape[1]
 
     def at(self, rows: Positions) -> Floats:
-        lines = self.layout.rows(self.block.reordered(rows)).mapped(self.matrix)
+        block = self.block.reordered(rows)
+        rounded = {
+            slot: _rounded(block.numbers((slot,))[0], own) for slot, own in self.grids.items()
+        }
+        block = replace(block, values={**block.values, **rounded})
+        lines = self.layout.rows(block).mapped(self.matrix)
         if self.scale is not None:
             lines *= self.scale[rows, None]
         return lines
@@ -40,6 +52,12 @@ class Features:
 
     def pool(self, rows: Positions) -> tuple[Floats, Floats]:
         return tiled(self.pieces(rows), len(rows), self.width)
+
+
+def _rounded(x: Floats, grid: Splines) -> Floats:
+    knots = grid.breaks
+    x = wrapped(x, knots[0], knots[-1]) if grid.cyclic else x
+    return knots[np.searchsorted((knots[1:] + knots[:-1]) / 2, x)]
 
 
 def whitener(gram: Floats, floor: Floats) -> Floats:

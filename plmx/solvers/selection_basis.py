@@ -1,13 +1,16 @@
 """The design on which rows are chosen when their responses are not to be used."""
 
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
 from plmx.arrays import Floats
 from plmx.bases import KINDS
 from plmx.bases.rows import QuadraticForm
+from plmx.bases.splines import Splines
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
 from plmx.design.plan import Plan
@@ -25,19 +28,27 @@ from plmx.summaries.thinned import Thinned
 BASES = ("generous", "model")
 # The least size of a generous basis in one variable.
 _GENEROUS = 17
+_FINER = 25
 _CURVED = 6
+# A typical penalty leaves a smooth about this many functions besides its straight line.
+_TYPICAL = 5
 # A pilot's weights are held within this factor of their mean, since it may be wild in places.
 _WEIGHT_RANGE = 100.0
 
 
 @dataclass(frozen=True, eq=False)
 class SelectionBasis:
-    """Bases for the rows of a block, whose response is hidden, and the sample that placed them."""
+    """Bases for the rows of a block, whose response is hidden, and the sample that placed them.
+
+    The smooths at the positions in `penalised` count with a typical penalty, and others with none.
+    """
 
     plan: Plan
     block: Block
     sample: Block
     bases: tuple[SmoothBases, ...]
+    penalised: frozenset[int] = frozenset()
+    grids: Mapping[int, Splines] = field(default_factory=dict)
 
     @classmethod
     def of(cls, plan: Plan, settings: Settings, block: Block) -> "SelectionBasis":
@@ -47,9 +58,25 @@ class SelectionBasis:
         few = replace(sample, tally=replace(sample.tally, n_obs=1))
         return cls(plan, block, sample, build_bases(settings.specs, few))
 
-    def generous(self) -> "SelectionBasis":
+    def generous(self, least_open: int = 0) -> "SelectionBasis":
         """With room for what each smooth of one variable would miss."""
-        return replace(self, bases=tuple(map(_generous, self.bases)))
+        return replace(self, bases=tuple(_generous(own, least_open) for own in self.bases))
+
+    def spread(self, finer: bool) -> "SelectionBasis":
+        """A generous basis for the variance rule, with rounded variables and a typical penalty.
+
+        The least variance comes from heaps of rows at as many points as a smooth has functions,
+        which leave the fit blind to whatever lies between. Once rounded, the rows near a knot are
+        all as good. The penalty stops the rule from spending as many rows on the finest detail,
+        which the fit will smooth away, as on the trend.
+        """
+        positions = (
+            position
+            for position, own in enumerate(self.bases)
+            if len(own.spec.slots) == 1 and own.margins and _is_open(own.spec.margins[0])
+        )
+        basis = self.generous(_FINER if finer else 0)
+        return replace(basis, penalised=frozenset(positions), grids=_grids(basis.bases))
 
     def curved(self) -> "SelectionBasis":
         """With a small curve beside each linear term in one number.
@@ -81,16 +108,17 @@ class SelectionBasis:
     def features(self, weights: Floats | None, n_threads: int) -> Features:
         """The weighted design, turned and scaled so that the mean of q q' is the identity."""
         coordinates, raw_gram = self._sums(replace(self.block, weights=weights), n_threads)
-        # No penalty counts, since smoothness is not known without the responses.
+        # Every column must be spanned by the rows, since smoothness is not known without responses.
         coordinates, gram = replace(coordinates, sp=0 * np.nan_to_num(coordinates.sp)).identified(
             raw_gram
         )
         matrix = whitener(gram, 1e-10 * gram.diagonal())
         if not matrix.size:
             raise PlmxError(f"{self.plan.terms.text()!r} has no column by which to choose rows.")
+        penalty = _typical_penalty(coordinates, matrix, self.penalised) if self.penalised else 0.0
         matrix = coordinates.raw_columns(matrix * np.sqrt(self.block.n_rows))
         scale = None if weights is None else np.sqrt(weights)
-        return Features(self.block, coordinates.layout, matrix, scale)
+        return Features(self.block, coordinates.layout, matrix, scale, penalty, self.grids)
 
     def _sums(self, block: Block, n_threads: int) -> tuple[Coordinates, Floats]:
         layout = layout_of(self.plan, self.bases, self.sample)
@@ -99,15 +127,51 @@ class SelectionBasis:
         return coordinates, sums.matrix[:-1, :-1]
 
 
-def _generous(smooth: SmoothBases) -> SmoothBases:
+def _is_open(spec: MarginSpec) -> bool:
+    return spec.size is None and (spec.knots is None or spec.only_ends)
+
+
+def _typical_penalty(coordinates: Coordinates, whitening: Floats, smooths: Set[int]) -> Floats:
+    """On whitened columns, the penalty that halves each curve's `_TYPICAL`th smoothest part."""
+    total = np.zeros((whitening.shape[1],) * 2)
+    for curve in coordinates.curves:
+        if curve.smooth in smooths:
+            diagonal = coordinates.penalties[curve.penalties, coordinates.kept].sum(axis=0)
+            held = (diagonal > 0) & whitening.any(axis=1)
+            root = whitening[held] * np.sqrt(diagonal[held, None])
+            if len(root) > _TYPICAL:
+                directions, sizes = np.linalg.svd(root.T, full_matrices=False)[:2]
+                # Past this a part is as good as removed, and more would only cost digits.
+                ratios = np.minimum(sizes / sizes[-_TYPICAL], 1e3)
+                total += (directions * ratios**2) @ directions.T
+    return total
+
+
+def _grids(bases: Sequence[SmoothBases]) -> dict[int, Splines]:
+    """For each variable, just enough points to span the most detailed of its smooths."""
+    grids: dict[int, Splines] = {}
+    for smooth in bases:
+        margins = zip(smooth.spec.margins, smooth.margins, smooth.sites, strict=True)
+        for spec, basis, sites in margins:
+            cyclic, count = KINDS[spec.kind].cyclic, ceil(basis.size ** (1 / len(sites)))
+            for slot, own in zip(spec.slots, sites, strict=True):
+                grid = basis.raw
+                if len(smooth.spec.slots) > 1 or not isinstance(grid, Splines):
+                    grid = Splines(own.blended_knots(count + cyclic), cyclic)
+                if slot not in grids or grid.size > grids[slot].size:
+                    grids[slot] = grid
+    return grids
+
+
+def _generous(smooth: SmoothBases, least_open: int) -> SmoothBases:
     if len(smooth.spec.slots) != 1 or not smooth.margins:
         return smooth
     (spec,), (own,), (sites,) = smooth.spec.margins, smooth.margins, smooth.sites
     if len(sites[0].distinct) <= 3:
         return smooth
-    if spec.size is None and (spec.knots is None or spec.only_ends):
+    if _is_open(spec):
         # Its penalty, and not its size, limits the detail, and does so evenly along the variable.
-        knots = sites[0].blended_knots(own.size, even=1.0)
+        knots = sites[0].blended_knots(max(own.size, least_open), even=1.0)
     else:
         # Here the knots limit it, and those follow the rows.
         knots = sites[0].blended_knots(max(_GENEROUS, 3 * own.size // 2), even=0.25)

@@ -153,8 +153,11 @@ class Selector:
             )
         if request.basis == "model":
             return own
-        generous = own.generous()
-        for basis in [generous.curved()] * (request.method == "orthogonal") + [generous]:
+        if request.method == "variance":
+            choices = [own.spread(finer) for finer in (True, False)]
+        else:
+            choices = [(generous := own.generous()).curved(), generous]
+        for basis in choices:
             if basis.n_columns <= min(request.n_rows, MOST_COLUMNS):
                 return basis
         return own

@@ -140,6 +140,13 @@ def test_an_event_is_kept_among_rare_counts_or_proportions(data, method, family)
         assert frame.y[select_rows("y ~ x1", frame, 40, method, **arguments)].max() > 0
 
 
+@pytest.mark.parametrize("method", ["orthogonal", "variance"])
+def test_the_order_of_the_table_does_not_decide_between_equal_rows(method):
+    rows = select_rows("~ g", {"g": np.tile(["a", "b"], 1000)}, 200, method)
+    # The mean of random positions has a standard error of 39.
+    assert rows.mean() == pytest.approx(1000, abs=160)
+
+
 def test_a_pilot_steers_the_rows_to_where_the_information_is():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.uniform(-8, 8, 5000)})

@@ -83,9 +83,21 @@ def test_variance_gains_and_matched_holds_with_skewed_covariates():
     model = additive_model(2)
     draws = [model.sample(10_000, seed, skewed=True) for seed in range(21)]
     variance, matched = against_uniform(model.formula, draws, ["variance", "matched"])
-    # The gain on these draws is above its long-run value, which the benchmark measures.
+    # The long-run value, which the benchmark measures, is this bound, so other draws can fail.
     assert variance < 0.8
     assert matched < 1 / 10
+
+
+@pytest.mark.parametrize("term", ["s(x1)", "s(x1, k=5)", "te(x1, x2)", "s(x1, x2)"])
+def test_the_variance_rule_leaves_no_gaps_between_heaps_of_rows(data, term):
+    frame = data.assign(x1=np.linspace(0, 1, 3000))
+    rows = SubsampledGAM(f"y ~ {term}", n_rows=600, method="variance").fit(frame).rows_
+    # Each stretch has 30 rows, of which a uniform sample would take six.
+    assert len(set(rows // 30)) > 90
+
+
+def test_the_variance_rule_sees_cycles_that_are_finer_than_its_basis(chicago):
+    assert against_uniform("tmpd ~ s(time)", [chicago] * 3, ["variance"]) < 1.25
 
 
 def test_matched_is_far_closer_than_uniform_with_a_level_of_three_rows():
