@@ -37,11 +37,7 @@ class Features:
         return self.matrix.shape[1]
 
     def at(self, rows: Positions) -> Floats:
-        block = self.block.reordered(rows)
-        rounded = {
-            slot: _rounded(block.numbers((slot,))[0], own) for slot, own in self.grids.items()
-        }
-        block = replace(block, values={**block.values, **rounded})
+        block = rounded(self.block.reordered(rows), self.grids)
         lines = self.layout.rows(block).mapped(self.matrix)
         if self.scale is not None:
             lines *= self.scale[rows, None]
@@ -54,10 +50,14 @@ class Features:
         return tiled(self.pieces(rows), len(rows), self.width)
 
 
-def _rounded(x: Floats, grid: Splines) -> Floats:
-    knots = grid.breaks
-    x = wrapped(x, knots[0], knots[-1]) if grid.cyclic else x
-    return knots[np.searchsorted((knots[1:] + knots[:-1]) / 2, x)]
+def rounded(block: Block, grids: Mapping[int, Splines]) -> Block:
+    """With each variable that has a grid at the nearest of its knots."""
+    values = dict(block.values)
+    for slot, grid in grids.items():
+        (x,), knots = block.numbers((slot,)), grid.breaks
+        x = wrapped(x, knots[0], knots[-1]) if grid.cyclic else x
+        values[slot] = knots[np.searchsorted((knots[1:] + knots[:-1]) / 2, x)]
+    return replace(block, values=values)
 
 
 def whitener(gram: Floats, floor: Floats) -> Floats:

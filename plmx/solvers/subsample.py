@@ -16,7 +16,7 @@ from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.additive_state import AdditiveState
 from plmx.solvers.greedy import MOST_COLUMNS, RULES, extend
 from plmx.solvers.matching import influences, match
-from plmx.solvers.row_pool import draw, marked
+from plmx.solvers.row_pool import draw, marked, rounded
 from plmx.solvers.selection_basis import SelectionBasis, leverages, working_weights
 from plmx.solvers.strata import (
     classes,
@@ -91,7 +91,9 @@ class Selector:
             outcomes = _outcomes(candidates, answered)
             if request.method != "uniform":
                 pilot = answered.subset(_pilot(answered, rng))
-                prior = working_weights(self.plan, self.settings, pilot, block, self.n_threads)
+                # Otherwise the weights would tell apart the rows that rounding makes alike.
+                scored = rounded(block, basis.grids)
+                prior = working_weights(self.plan, self.settings, pilot, scored, self.n_threads)
 
         if request.method == "uniform":
             rows = _filled(labelled, count, block.n_rows, rng)

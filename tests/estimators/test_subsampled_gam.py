@@ -96,6 +96,13 @@ def test_the_variance_rule_leaves_no_gaps_between_heaps_of_rows(data, term):
     assert len(set(rows // 30)) > 90
 
 
+def test_working_weights_do_not_heap_the_rows_either():
+    x = np.linspace(0, 1, 3000)
+    frame = {"x": x, "y": np.random.default_rng(0).poisson(np.exp(1 + x))}
+    model = SubsampledGAM("y ~ s(x)", n_rows=600, method="variance", family="poisson")
+    assert len(set(model.fit(frame).rows_ // 30)) > 90
+
+
 def test_the_variance_rule_sees_cycles_that_are_finer_than_its_basis(chicago):
     assert against_uniform("tmpd ~ s(time)", [chicago] * 3, ["variance"]) < 1.25
 
