@@ -82,6 +82,15 @@ class Source:
             source._rest, source.single = spool, False
             yield source
 
+    def held(self, columns: Sequence[str]) -> "Source":
+        """Those of the columns that there are, in memory, to read as often as is wanted."""
+        if self.repeatable:
+            return self
+        columns = [name for name in columns if name in self.first.names]
+        source = Source(self.first.slice(0, 0))
+        source._rest, source.single = [own.copy(columns) for own in self.using(columns)], False
+        return source
+
     def batches(self) -> Iterator[Table]:
         """The tables, without the empty one by which a query gives its columns."""
         return islice(self, int(self.is_query), None)

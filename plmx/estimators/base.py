@@ -121,7 +121,7 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
         `y` and `sample_weight` go beside a single table. With a formula, the response may be a
         column of X. Rows are counted from 0 in error messages.
         """
-        source, stream = self._opened(X, y, sample_weight, may_spool=True)
+        source, stream = self._opened(X, y, sample_weight)
         n_threads = self._threads()
         with self._progress_bar(source) as on_rows:
             if source.repeatable or self._needs_passes(stream):
@@ -134,13 +134,10 @@ class Estimator(Results, RegressorMixin, BaseEstimator):
         self._stream = stream
         return self
 
-    def _opened(
-        self, X: Any, y: Any, sample_weight: Any, may_spool: bool = False
-    ) -> tuple[Source, Stream]:
+    def _opened(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Stream]:
         """The tables that `fit` was given, and an empty stream for them."""
         source = Source(X)
         stream = self._open(source.first, y is not None)
-        stream = stream if source.repeatable or may_spool else self._in_one_pass(stream)
         source = source.using(stream.plan.columns())
         if y is not None or sample_weight is not None:
             if not source.single:

@@ -10,6 +10,7 @@ from plmx.arrays import Positions
 from plmx.data.columns import Factor, as_numbers
 from plmx.data.sources import Source
 from plmx.design.candidates import Candidates
+from plmx.design.plan import Plan
 from plmx.errors import ArgumentError, PlmxError, check_count, suggestion
 from plmx.estimators.inputs import model_terms
 from plmx.estimators.subsampled_gam import POOL_ROWS, SubsampledGAM
@@ -82,11 +83,12 @@ def select_rows(
         method = "matched" if stated else "orthogonal"
     if method == "matched" and not stated:
         raise PlmxError('method="matched" needs a response on the left of the formula.')
-    response = model_terms(formula, (), source.first.names, (), True).response
+    terms = model_terms(formula, (), source.first.names, (weights,), True)
+    source, response = source.held(Plan.of(terms, weights).columns()), terms.response
     assert response is not None
     if family is None:
         present = stated and set(response.columns) <= set(source.first.names)
-        binary = present and source.repeatable and _is_binary(response, source)
+        binary = present and _is_binary(response, source)
         family = "binomial" if binary else "gaussian"
     estimator = SubsampledGAM(
         formula,
@@ -109,7 +111,6 @@ def select_rows(
         random_state=random_state,
     )
     stream = estimator._open(source.first, True)
-    stream = stream if source.repeatable else estimator._in_one_pass(stream)
     with estimator._progress_bar(source) as on_rows, serial_blas:
         selector = estimator._selector(source, stream, on_rows)
         if labelled is not None:

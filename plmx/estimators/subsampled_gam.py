@@ -93,11 +93,12 @@ class SubsampledGAM(GAM):
         self.basis = basis
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Choose rows from a table, or from a list of tables, and fit to them.
+        """Choose rows from any source, and fit to them.
 
         If a chosen row has no response, rows are chosen again among those that have one.
         """
         source, stream = self._opened(X, y, sample_weight)
+        source = source.held(stream.plan.columns())
         with self._progress_bar(source) as on_rows, serial_blas:
             state = fit_subsample(self._selector(source, stream, on_rows))
         stream = replace(
@@ -143,8 +144,7 @@ class SubsampledGAM(GAM):
 
     def _in_one_pass(self, stream: Stream) -> Stream:
         raise PlmxError(
-            "Choosing rows needs all of them at once, so there is no partial_fit or merge, and an "
-            "iterator cannot be read. Give the table, or a list of its blocks."
+            "Choosing rows needs all of them at once, so there is no partial_fit or merge."
         )
 
     def _solve(self, state: AdditiveState, plan: Plan, tally: Tally) -> SubsampleFit:

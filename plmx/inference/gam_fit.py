@@ -186,7 +186,7 @@ class GAMFit(AdditiveFit):
             )
         if not self.converged:
             problems.append(
-                f"The search did not converge within max_iter={self._settings.max_iter}. Raise "
+                f"The search did not converge, with max_iter={self._settings.max_iter}. Raise "
                 "that, or simplify the model."
             )
         return problems

@@ -116,7 +116,7 @@ class ModalFit(AdditiveFit):
         """Sentences to warn with."""
         if not self.converged:
             return [
-                f"The search did not converge within max_iter={self._settings.climber.max_iter}. "
+                f"The search did not converge, with max_iter={self._settings.climber.max_iter}. "
                 "Raise that."
             ]
         if self.solution.unsupported is None:

@@ -75,6 +75,7 @@ def choose_smoothness(
         quadratic = quadratic.about(fit.coefficients)
         converged = not searched.any()
         for _ in range(0 if converged else max_iter):
+            before = point
             step, gain = _newton_step(fit.criterion, point <= low, point >= high)
             # Rounding error in the criterion grows with the rows, and as the fit nears exactness.
             noise = 1e-14 * abs(fit.criterion.value)
@@ -92,7 +93,7 @@ def choose_smoothness(
                 if converged := gain < 10 * noise + 1e-5:
                     break
                 step, gain = step / 3, gain / 3
-            if converged:
+            if converged or point is before:
                 break
     sp = sp.copy()
     sp[searched] = np.exp(point)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pytest
 
-from plmx import GAM, IncrementalOLS, OnlinePLM, PlmxError
+from plmx import GAM, IncrementalOLS, OnlinePLM, PlmxError, SubsampledGAM, select_rows
 from plmx.data import scans
 from tests.tables import assert_same_table, blocks, simulated
 
@@ -63,6 +63,14 @@ def test_a_query_gives_the_tables_fit(frame, query, model):
     parts = list(found.predict_blocks(query()))
     assert len(parts) > 1
     np.testing.assert_allclose(np.concatenate(parts), expected.predict(frame), atol=1e-8)
+
+
+def test_rows_are_chosen_from_a_query_as_from_its_table(frame, query):
+    for formula in ("y ~ x1 + s(z)", "~ g + s(z)"):
+        found, expected = (select_rows(formula, own, 100) for own in (query(), frame))
+        np.testing.assert_array_equal(found, expected)
+    model = SubsampledGAM("y ~ x1 + s(z)", n_rows=100)
+    np.testing.assert_array_equal(model.fit(query()).rows_, model.fit(frame).rows_)
 
 
 def test_an_unknown_column_is_named(query):

@@ -226,9 +226,7 @@ def test_bad_arguments_are_named(data, arguments, message):
         select_rows(**{"formula": FORMULA, "data": frame, "n": 200, **arguments})
 
 
-def test_an_iterator_and_too_large_an_exact_rule_are_refused(data, monkeypatch):
-    with pytest.raises(PlmxError, match="list of its blocks"):
-        select_rows(FORMULA, iter([data]), 200)
+def test_too_large_an_exact_rule_is_refused(data, monkeypatch):
     monkeypatch.setattr("plmx.solvers.greedy.MOST_HELD", 33 * 3000)
     with pytest.raises(PlmxError, match="Use a pool of at most 3,000 rows"):
         select_rows(FORMULA, data, 200, "orthogonal", pool=None)

@@ -236,7 +236,6 @@ def test_a_call_that_fails_changes_nothing(data):
             lambda: model.fit(data.assign(y=data.y.mask(data.index == 7, np.inf))),
             "'y' is inf in row 7",
         ),
-        (lambda: model.fit(iter([data])), "an iterator cannot be read"),
         (lambda: model.partial_fit(data), "no partial_fit"),
         (lambda: model.merge(model), "or merge"),
     ]:
