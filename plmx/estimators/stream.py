@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -19,7 +20,8 @@ from plmx.inference.fit import Fit
 from plmx.passes.local import Backlog, Pass
 from plmx.passes.threads import serial_blas
 
-_OVERLAPPED_ROWS = 1 << 15
+# Overlapping costs a copy and a thread, so it is for tables this long that took this many seconds.
+_OVERLAPPED_ROWS, _SLOW_READ = 1 << 15, 1e-3
 
 
 class State(Protocol):
@@ -75,14 +77,15 @@ class Stream:
     def drained(
         self, tables: Source, n_threads: int, on_rows: Callable[[int], object] | None
     ) -> "Stream":
-        """Take tables that can be read once. A large one is absorbed while the next is read.
+        """Take tables that can be read once. If reading is slow, it overlaps with absorbing.
 
         They are read on the caller's thread, to which a generator or a connection may be tied.
         """
-        stream, running = self, None
+        stream, running, asked = self, None, perf_counter()
         with ThreadPoolExecutor(1) as pool:
             for table in tables:
-                behind = n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
+                slow = perf_counter() - asked > _SLOW_READ
+                behind = slow and n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
                 if behind and not tables.is_query:
                     # An iterator may reuse a table's memory for the next.
                     table = table.copy(self.plan.columns())
@@ -91,6 +94,7 @@ class Stream:
                 stream = stream if behind else stream.add(table, n_threads)
                 if on_rows is not None:
                     on_rows(table.n_rows)
+                asked = perf_counter()
             return (stream if running is None else running.result()).flushed(n_threads)
 
     def _with(self, **changes: Any) -> "Stream":

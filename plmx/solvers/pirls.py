@@ -226,14 +226,16 @@ class _Iteration:
         )
 
     def _propose(self, reach: Floats) -> None:
-        quadratic = self.quadratic
+        quadratic, penalty = self.quadratic, self.smoothness.fit.penalty
         self.smoothness = self._smoothness(self.point.family, self.smoothness.log_sp, reach)
         family, gain = self._theta_step(self.point.family)
         self.proposal = _Point(self.smoothness.fit.coefficients, family)
         step = self.proposal.coefficients - self.point.coefficients
         spread = max(quadratic.deviance, 1e4 * quadratic.floor) / self.n_rows
         scale = 1.0 if family.known_scale else spread
-        length = step @ quadratic.gram @ step + self.smoothness.fit.penalty @ step**2
+        # The lesser penalty, or a curve that only gets straighter would seem to move far.
+        penalty = np.minimum(penalty, self.smoothness.fit.penalty)
+        length = step @ quadratic.gram @ step + penalty @ step**2
         self.movement = gain + length / scale
         self.drift = step @ self.first_gram @ step / scale if family.bounds[0] == 0 else 0.0
 

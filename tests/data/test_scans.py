@@ -112,7 +112,8 @@ def test_the_copy_on_disk_is_always_removed(frame, scratch, ending):
 
 
 @pytest.mark.parametrize("cov_type", ["classical", "hc3"])
-def test_a_reader_may_reuse_its_memory_and_stays_on_its_thread(cov_type):
+def test_a_reader_may_reuse_its_memory_and_stays_on_its_thread(cov_type, monkeypatch):
+    monkeypatch.setattr("plmx.estimators.stream._SLOW_READ", 0.0)
     whole, thread = simulated(200_000)[["y", "z"]], threading.get_ident()
 
     def tables():
