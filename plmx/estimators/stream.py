@@ -84,7 +84,7 @@ class Stream:
         stream, running, asked = self, None, perf_counter()
         with ThreadPoolExecutor(1) as pool:
             for table in tables:
-                slow = perf_counter() - asked > _SLOW_READ
+                slow = tables.is_query or perf_counter() - asked > _SLOW_READ
                 behind = slow and n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
                 if behind and not tables.is_query:
                     # An iterator may reuse a table's memory for the next.
