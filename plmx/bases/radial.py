@@ -85,15 +85,11 @@ class Radial:
             out[start : start + step, cut:] = self.kernel(own, axis) @ self.weights
         return out if axis is None else out / self.unit
 
-    def on_grid(self, points: Sequence[Floats], maps: Sequence[Floats]) -> Floats:
-        """The values on a grid, with a linear map applied along each axis."""
-        mesh = np.meshgrid(*points, indexing="ij")
-        values = self.at([own.ravel() for own in mesh]).reshape(*mesh[0].shape, -1)
-        for axis, own in enumerate(maps):
-            values = np.moveaxis(np.tensordot(own, values, (1, axis)), 0, axis)
-        return values.reshape(-1, self.size)
-
     def tabulated(self, grid: Sequence[Splines]) -> "Radial":
-        inverses = [own.through(np.eye(own.size)) for own in grid]
-        table = self.on_grid([own.nodes() for own in grid], inverses)
-        return replace(self, grid=tuple(grid), table=table)
+        """The tensor splines that agree with these functions at a grid's nodes."""
+        mesh = np.meshgrid(*(own.nodes() for own in grid), indexing="ij")
+        table = self.at([own.ravel() for own in mesh]).reshape(*mesh[0].shape, -1)
+        for axis, own in enumerate(grid):
+            inverse = own.through(np.eye(own.size))
+            table = np.moveaxis(np.tensordot(inverse, table, (1, axis)), 0, axis)
+        return replace(self, grid=tuple(grid), table=table.reshape(-1, self.size))

@@ -61,6 +61,9 @@ class SplineRows:
         evaluate(self, line, None if form is None else form.half, out)
         return out
 
+    def forms(self, form: "QuadraticForm") -> Floats:
+        return self.times(np.zeros(self.size), form)[1]
+
     def mapped(self, matrix: Floats, first: int = 0) -> Floats:
         """r'matrix for each row, where the matrix has lines for the columns from `first` on."""
         padded = np.zeros((self.size + SPARE, padded_width(matrix.shape[1])))

@@ -78,17 +78,18 @@ class Source:
                     on_rows(table.n_rows)
 
         with spooled(copies()) as spool:
-            source = Source(self.first.slice(0, 0))
-            source._rest, source.single = spool, False
-            yield source
+            yield self._copied_as(spool)
 
     def held(self, columns: Sequence[str]) -> "Source":
         """Those of the columns that there are, in memory, to read as often as is wanted."""
         if self.repeatable:
             return self
         columns = [name for name in columns if name in self.first.names]
+        return self._copied_as([own.copy(columns) for own in self.using(columns)])
+
+    def _copied_as(self, tables: Iterable[Table]) -> "Source":
         source = Source(self.first.slice(0, 0))
-        source._rest, source.single = [own.copy(columns) for own in self.using(columns)], False
+        source._rest, source.single = tables, False
         return source
 
     def batches(self) -> Iterator[Table]:

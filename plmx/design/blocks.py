@@ -30,6 +30,10 @@ class Block:
         """Variables that the plan lists as numeric."""
         return [cast(Floats, self.values[slot]) for slot in slots]
 
+    def response(self, offsets: Sequence[int]) -> Floats:
+        """A numeric response, less these offsets."""
+        return reduce(np.subtract, self.numbers((0, *offsets)))
+
     def predictors(self) -> "Block":
         """The same rows without the response."""
         return replace(self, values={slot: own for slot, own in self.values.items() if slot})

@@ -73,7 +73,7 @@ class Design:
         keys, dense = [CONSTANT], []
         if 0 in block.values:
             keys.append(RESPONSE)
-            dense.append(reduce(np.subtract, block.numbers((0, *plan.offsets))))
+            dense.append(block.response(plan.offsets))
         coded: list[tuple[int, list[Factor], Floats | None]] = []
         for term in range(len(plan.linear)) if terms is None else terms:
             parts = [block.values[slot] for slot in plan.linear[term]]

@@ -151,9 +151,14 @@ def build_margin(spec: SmoothSpec, margin: MarginSpec, sites: Sequence[Sites], r
     return basis.thinned(most) if len(spec.margins) > 1 else basis
 
 
+def n_polynomials(margin: MarginSpec) -> int:
+    """The functions that a thin plate leaves free. A bad m is refused when it is built."""
+    order = margin.order[0] if margin.order else default_order(len(margin.slots))
+    return n_monomials(len(margin.slots), int(np.clip(order, 1, 6)))
+
+
 def _first_room(spec: SmoothSpec, margin: MarginSpec, single: int) -> int:
     n_axes = len(margin.slots)
     if n_axes > 1:
-        order = margin.order[0] if margin.order else default_order(n_axes)
-        return n_monomials(n_axes, int(np.clip(order, 1, 6))) + (27 if n_axes == 2 else 100)
+        return n_polynomials(margin) + (27 if n_axes == 2 else 100)
     return single if len(spec.margins) == 1 else 5

@@ -35,6 +35,11 @@ class MarginSpec:
     def only_ends(self) -> bool:
         return self.knots is not None and self.knots.shape[1] == 2
 
+    @property
+    def is_open(self) -> bool:
+        """Whether neither k nor a full set of knots fixes its size."""
+        return self.size is None and (self.knots is None or self.only_ends)
+
 
 @dataclass(frozen=True, eq=False)
 class SmoothSpec:

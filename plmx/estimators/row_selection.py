@@ -58,7 +58,7 @@ def select_rows(
     formula
         As for `GAM`. The left side may be empty, as in ``"~ s(x) + g"``.
     data
-        A table, or a list of tables whose rows are counted in order.
+        A table, an iterable of tables or a query, whose rows are counted in order.
     method
         ``"orthogonal"``, ``"variance"``, ``"leverage"`` or ``"uniform"``, which also choose rows
         that have no response yet, or ``"matched"``. The default is ``"matched"`` if the formula has

@@ -15,7 +15,7 @@ from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.shortest import shortest_interval
 from plmx.inference.smooth_tests import working_test
-from plmx.solvers.modal.knots import LEAST_MARGIN, SIZES, UNDERSMOOTHING, is_open
+from plmx.solvers.modal.knots import LEAST_MARGIN, SIZES, UNDERSMOOTHING
 from plmx.solvers.modal.settings import ModalSettings
 from plmx.solvers.modal.state import ModalSolution
 from plmx.solvers.modal.surface import robustness_weights
@@ -78,7 +78,7 @@ class ModalFit(AdditiveFit):
         bases = self.coordinates.bases[smooth]
         least = SIZES[0] if len(bases.spec.slots) == 1 else LEAST_MARGIN
         return any(
-            is_open(margin) and (len(sites) > 1 or len(sites[0].distinct) > least)
+            margin.is_open and (len(sites) > 1 or len(sites[0].distinct) > least)
             for margin, sites in zip(bases.spec.margins, bases.sites, strict=True)
         )
 

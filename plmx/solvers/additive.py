@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def response_level(plan: Plan, sample: Block) -> float:
     if not spans_constant(plan, sample):
         return 0.0
     step = max(1, sample.n_rows // 63)
-    y = np.sort(reduce(np.subtract, (own[::step] for own in sample.numbers((0, *plan.offsets)))))
+    y = np.sort(sample.response(plan.offsets)[::step])
     return float(y[len(y) // 2])
 
 

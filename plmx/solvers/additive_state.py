@@ -56,10 +56,9 @@ class AdditiveState:
             return self
         if self.one_pass:
             return self._joined(replace(self, sample=sample.detached(), sums=None), rows)
-        state = replace(self, sample=sample.limited(*KEPT_ROWS).detached())
-        if sample.block.tally.n_obs < 2 or (
-            self.can_stream and sample.block.n_rows <= KEPT_ROWS[1] and sample.is_whole
-        ):
+        kept = sample.limited(*KEPT_ROWS).detached()
+        state = replace(self, sample=kept)
+        if sample.block.tally.n_obs < 2 or (self.can_stream and kept.is_whole):
             return state
         return state._solved(
             sample, HeldRows(sample.block, rows.n_threads) if sample.is_whole else rows
@@ -107,7 +106,7 @@ class AdditiveState:
     def _joined(self, other: "AdditiveState", rows: Rows | None = None) -> "AdditiveState":
         """With the other's rows too. Those can be read from `rows`, if it is given."""
         sample = cast(Thinned, merged(self.sample, other.sample))
-        if sample.is_whole and sample.block.n_rows <= KEPT_ROWS[1]:
+        if sample.is_whole:
             return AdditiveState(self.plan, self.settings, True, sample)
         fresh = None if other.sums is not None else cast(Thinned, other.sample).block
         earlier = [own.sums.layout for own in (self, other) if own.sums is not None]

@@ -65,7 +65,7 @@ def with_expected_information(likelihood: Likelihood, solution: Solution) -> Sol
     at = _predictor(coordinates, solution.coefficients)
     run = WorkingPass(at.layout, family, likelihood.response, sums.average, at, observed=False)
     working = total_over(likelihood.rows, run)
-    if not np.isfinite(working.scalars).all():
+    if not working.is_finite:
         return solution
     gram = coordinates.gram(working.sums.gram)
     solved = ridge_inverse(gram, solution.penalty, diagonal_run(gram))
@@ -126,7 +126,7 @@ class _Iteration:
         self.plain = WorkingPass(layout, family, likelihood.response, likelihood.sums.average, at)
         opening = replace(self.plain, opening=True, observed=start is not None)
         self.working = working = total_over(likelihood.rows, opening)
-        if not np.isfinite(working.scalars).all():
+        if not working.is_finite:
             raise _AstrayError
         self.most_deviance = np.inf if start is None else 1.5 * working["deviance"]
 
@@ -174,7 +174,7 @@ class _Iteration:
         at = _predictor(self.coordinates, point.coefficients)
         run = replace(self.plain, family=point.family, at=at, form=form)
         working = total_over(self.likelihood.rows, run)
-        return working if np.isfinite(working.scalars).all() else None
+        return working if working.is_finite else None
 
     def _descend(self) -> None:
         """Go to the proposal, halving the step until the penalised deviance is no worse."""

@@ -73,7 +73,7 @@ class SelectionBasis:
         positions = (
             position
             for position, own in enumerate(self.bases)
-            if len(own.spec.slots) == 1 and own.margins and _is_open(own.spec.margins[0])
+            if len(own.spec.slots) == 1 and own.margins and own.spec.margins[0].is_open
         )
         basis = self.generous(_FINER if finer else 0)
         return replace(basis, penalised=frozenset(positions), grids=_grids(basis.bases))
@@ -127,10 +127,6 @@ class SelectionBasis:
         return coordinates, sums.matrix[:-1, :-1]
 
 
-def _is_open(spec: MarginSpec) -> bool:
-    return spec.size is None and (spec.knots is None or spec.only_ends)
-
-
 def _typical_penalty(coordinates: Coordinates, whitening: Floats, smooths: Set[int]) -> Floats:
     """On whitened columns, the penalty that halves each curve's `_TYPICAL`th smoothest part."""
     total = np.zeros((whitening.shape[1],) * 2)
@@ -169,7 +165,7 @@ def _generous(smooth: SmoothBases, least_open: int) -> SmoothBases:
     (spec,), (own,), (sites,) = smooth.spec.margins, smooth.margins, smooth.sites
     if len(sites[0].distinct) <= 3:
         return smooth
-    if _is_open(spec):
+    if spec.is_open:
         # Its penalty, and not its size, limits the detail, and does so evenly along the variable.
         knots = sites[0].blended_knots(max(own.size, least_open), even=1.0)
     else:
@@ -185,7 +181,7 @@ def leverages(features: Features, n_threads: int) -> Floats:
     layout, form = features.layout, QuadraticForm.of(features.matrix @ features.matrix.T)
 
     def forms(block: Block) -> Floats:
-        return layout.rows(block).times(np.zeros(layout.size), form)[1]
+        return layout.rows(block).forms(form)
 
     found = each_row(forms, layout, features.block, n_threads)
     return found if features.scale is None else found * features.scale**2

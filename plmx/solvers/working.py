@@ -60,19 +60,22 @@ class Predictor:
 
 @dataclass(frozen=True, slots=True)
 class Working:
-    """`sums` holds the information, the score and the tilt. The other sums are in `scalars`."""
+    """`sums` holds the information, the score and the tilt. Its scalars go by `NAMES`."""
 
     sums: RowSums
-    scalars: Floats
 
     # `origin` is what the quadratic model adds to the deviance when all coefficients are zero.
     NAMES = ("deviance", "origin", "pearson", "skew", "in_theta", "in_theta_twice", "theta_tilt")
 
     def __getitem__(self, name: str) -> float:
-        return float(self.scalars[self.NAMES.index(name)])
+        return float(self.sums.scalars[self.NAMES.index(name)])
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.sums.scalars).all())
 
     def merge(self, other: "Working") -> "Working":
-        return Working(self.sums.merge(other.sums), self.scalars + other.scalars)
+        return Working(self.sums.merge(other.sums))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,10 +96,11 @@ class WorkingPass:
     form: QuadraticForm | None = None
 
     def __call__(self, block: Block) -> Working:
-        sums = RowSums(self.layout.size, 2, with_totals=self.opening)
+        sums = RowSums(self.layout.size, 2, self.opening, len(Working.NAMES))
         with np.errstate(all="ignore"):
-            scalars = sum(self._add(piece, sums) for piece in self.layout.pieces(block))
-        return Working(sums, np.asarray(scalars))
+            for piece in self.layout.pieces(block):
+                sums.scalars += self._add(piece, sums)
+        return Working(sums)
 
     def _add(self, block: Block, sums: RowSums) -> Floats:
         family, y, prior = self.family, self.response.values(block), block.weights

@@ -85,7 +85,7 @@ class SplineGram:
 def response_sums(layout: Layout, level: float, block: Block) -> RowSums:
     sums = RowSums(layout.size, 1, with_totals=True, n_scalars=3)
     for piece in layout.pieces(block):
-        y = reduce(np.subtract, piece.numbers((0, *layout.plan.offsets))) - level
+        y = piece.response(layout.plan.offsets) - level
         weighted = y if piece.weights is None else y * piece.weights
         sums.add(layout.rows(piece), piece.weights, [weighted])
         log_weights = 0.0 if piece.weights is None else np.log(piece.weights).sum()

@@ -14,10 +14,9 @@ from functools import partial
 
 import numpy as np
 
-from plmx.bases.thin_plate import default_order, n_monomials
 from plmx.design.blocks import Block
 from plmx.design.layout import Layout
-from plmx.design.smooth_bases import SmoothBases, build_margin
+from plmx.design.smooth_bases import SmoothBases, build_margin, n_polynomials
 from plmx.design.smooth_spec import MarginSpec
 from plmx.errors import TooFewRowsError
 from plmx.passes.local import HeldRows, Rows, total_over
@@ -55,11 +54,6 @@ _WIDEST = 1e3
 _CLIMBER = Climber(newton=True, max_iter=50)
 
 Rungs = tuple[int, ...]
-
-
-def is_open(margin: MarginSpec) -> bool:
-    """Whether neither k nor a full set of knots fixes its size."""
-    return margin.size is None and (margin.knots is None or margin.knots.shape[1] == 2)
 
 
 def choose_bases(
@@ -113,7 +107,7 @@ class _Ladder:
     def __init__(self, bases: Sequence[SmoothBases]) -> None:
         self._first = bases
         self._built: dict[tuple[int, tuple[int, ...]], SmoothBases] = {}
-        self.open = [j for j, own in enumerate(bases) if any(map(is_open, own.spec.margins))]
+        self.open = [j for j, own in enumerate(bases) if any(m.is_open for m in own.spec.margins)]
 
     def even(self, rung: int) -> Rungs:
         return (rung,) * len(self._first)
@@ -170,8 +164,7 @@ def _room(margin: MarginSpec, n_axes: int, size: int) -> int:
         return size
     if len(margin.slots) == 1:
         return max(LEAST_MARGIN, round(1.5 * size ** (1 / n_axes)))
-    order = margin.order[0] if margin.order else default_order(n_axes)
-    return n_monomials(n_axes, int(np.clip(order, 1, 6))) + 2 * size
+    return n_polynomials(margin) + 2 * size
 
 
 @dataclass(frozen=True, eq=False)

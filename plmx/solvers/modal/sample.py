@@ -37,7 +37,7 @@ def with_rare_rows(surface: Surface, sample: Block, seed: int) -> Block:
         # A direction that the sample misses shows in the trace, and a thin one in the leverages.
         share = sample.n_rows / (surface.n_rows * prior_of(sample).mean())
         excess = share * np.sum(inverse * surface.gram) / max(len(inverse), 1)
-        if excess < 1.5 and rows.times(np.zeros(layout.size), form)[1].max() < 0.2:
+        if excess < 1.5 and rows.forms(form).max() < 0.2:
             return sample
     form = QuadraticForm.of(coordinates.raw(_ROWS_EACH * Factored.of(surface.gram).inverse()))
     drawn = total_over(surface.rows, partial(_Drawn.of, layout, form, seed))
@@ -52,7 +52,7 @@ class _Drawn:
     def of(cls, layout: Layout, form: QuadraticForm, seed: int, block: Block) -> "_Drawn":
         blocks = []
         for piece in layout.pieces(block):
-            chances = layout.rows(piece).times(np.zeros(layout.size), form)[1] * prior_of(piece)
+            chances = layout.rows(piece).forms(form) * prior_of(piece)
             # Pieces of one length must not all draw the same numbers.
             rng = np.random.default_rng([seed, round(1e4 * abs(chances.sum()))])
             blocks.append(piece.reordered(np.flatnonzero(rng.random(piece.n_rows) < chances)))

@@ -15,7 +15,7 @@ from plmx.passes.local import Rows, total_over
 from plmx.solvers.additive import layout_of
 from plmx.solvers.modal.ascent import Climber
 from plmx.solvers.modal.start import Spread, least_scale, middle
-from plmx.solvers.modal.surface import Surface, prior_of, response_of
+from plmx.solvers.modal.surface import Surface, prior_of
 from plmx.summaries.spline_gram import SplineGram
 
 # A row more than this many MADs out in x is weighted down when aliased columns are sought.
@@ -49,7 +49,7 @@ class Ground:
 
     @classmethod
     def of(cls, plan: Plan, sample: Block) -> "Ground":
-        y = response_of(sample, plan.offsets)
+        y = sample.response(plan.offsets)
         level = middle(y) if spans_constant(plan, sample) else 0.0
         sizes = np.abs(y)
         size = middle(sizes[sizes > 0]) if sizes.any() else 1.0

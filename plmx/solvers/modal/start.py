@@ -10,7 +10,7 @@ from plmx.arrays import Floats
 from plmx.bases.rows import RowSums
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
-from plmx.solvers.modal.surface import Factored, Surface, prior_of, response_of
+from plmx.solvers.modal.surface import Factored, Surface, prior_of
 
 # At this cutoff a mean rho of one half gives the standard deviation of normal errors.
 _CUTOFF = 1.5476
@@ -104,7 +104,7 @@ class _Fitter:
         self._coordinates, self._least = surface.coordinates, least
         layout, self._size = surface.coordinates.layout, len(surface.gram)
         self._rows, self.prior = layout.rows(sample), prior_of(sample)
-        self._y = response_of(sample, layout.plan.offsets) - surface.level
+        self._y = sample.response(layout.plan.offsets) - surface.level
         # A fit can pass through any P rows, so the P heaviest say nothing of the scale.
         target = np.sort(self.prior)[: max(sample.n_rows - self._size, 1)].sum() / 2
         self._cutoff = partial(

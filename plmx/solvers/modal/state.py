@@ -36,7 +36,7 @@ from plmx.solvers.modal.sample import start_sample, with_rare_rows
 from plmx.solvers.modal.settings import Ground, ModalSettings
 from plmx.solvers.modal.start import Start, robust_start
 from plmx.solvers.modal.stretches import least_steady
-from plmx.solvers.modal.surface import Surface, prior_of, response_of
+from plmx.solvers.modal.surface import Surface, prior_of
 from plmx.summaries.thinned import Thinned
 
 # The rows that place the default knots and that stand for the residuals, as in `KNOT_ROWS`.
@@ -201,7 +201,7 @@ def _solution(
     residuals, _, _, leverages = influence.of_rows(sample, coordinates.layout.rows(sample))
     residuals /= np.sqrt(1 - np.clip(leverages, 0.0, MOST_LEVERAGE))
     order = np.argsort(residuals)
-    values, counts = np.unique(response_of(sample, ()), return_counts=True)
+    values, counts = np.unique(sample.response(()), return_counts=True)
     return ModalSolution(
         coordinates,
         peak.coefficients + surface.level * coordinates.constant[coordinates.kept],

@@ -7,7 +7,7 @@ half the residual sum of squares as h grows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
@@ -24,10 +24,6 @@ from plmx.errors import TooFewRowsError
 from plmx.linalg import cholesky_inverse, independent_columns, ordered_cholesky
 from plmx.passes.local import Rows, total_over
 from plmx.summaries.spline_gram import SplineGram
-
-
-def response_of(block: Block, offsets: Sequence[int]) -> Floats:
-    return reduce(np.subtract, block.numbers((0, *offsets)))
 
 
 def prior_of(block: Block) -> Floats:
@@ -54,7 +50,7 @@ class Line:
     raw: Floats
 
     def centred(self, block: Block) -> Floats:
-        return response_of(block, self.layout.plan.offsets) - self.level
+        return block.response(self.layout.plan.offsets) - self.level
 
     def residuals(self, block: Block) -> Floats:
         pieces = self.layout.pieces(block, False)
@@ -62,38 +58,28 @@ class Line:
         return self.centred(block) - np.concatenate(fitted)
 
 
-@dataclass(frozen=True, slots=True)
-class ModalSums:
+def _modal_sums(
+    line: Line, bandwidth: float, curved: bool, step: Floats | None, block: Block
+) -> RowSums:
     """A Gram matrix with the score, and the kernel's scalars."""
-
-    sums: RowSums
-    scalars: Floats
-
-    @classmethod
-    def of(
-        cls, line: Line, bandwidth: float, curved: bool, step: Floats | None, block: Block
-    ) -> "ModalSums":
-        layout = line.layout
-        sums, scalars = RowSums(layout.size, 1), np.zeros(5)
-        raw, step = _spared(line.raw), None if step is None else _spared(step)
-        for piece in layout.pieces(block):
-            add_modal_sums(
-                layout.rows(piece),
-                response_of(piece, layout.plan.offsets),
-                line.level,
-                None if piece.weights is None else prior_of(piece),
-                raw,
-                step,
-                bandwidth,
-                curved,
-                sums.lower,
-                sums.lines[0],
-                scalars,
-            )
-        return cls(sums, scalars)
-
-    def merge(self, other: "ModalSums") -> "ModalSums":
-        return ModalSums(self.sums.merge(other.sums), self.scalars + other.scalars)
+    layout = line.layout
+    sums = RowSums(layout.size, 1, n_scalars=5)
+    raw, step = _spared(line.raw), None if step is None else _spared(step)
+    for piece in layout.pieces(block):
+        add_modal_sums(
+            layout.rows(piece),
+            piece.response(layout.plan.offsets),
+            line.level,
+            None if piece.weights is None else prior_of(piece),
+            raw,
+            step,
+            bandwidth,
+            curved,
+            sums.lower,
+            sums.lines[0],
+            sums.scalars,
+        )
+    return sums
 
 
 def _spared(raw: Floats) -> Floats:
@@ -205,8 +191,8 @@ class Surface:
         """One pass. `step` is the one that led here, if its strays are to be counted."""
         coordinates = self.coordinates
         raw_step = None if step is None else coordinates.raw(step)
-        run = partial(ModalSums.of, self.line(coefficients), bandwidth, curved, raw_step)
+        run = partial(_modal_sums, self.line(coefficients), bandwidth, curved, raw_step)
         total = total_over(self.rows, run)
-        matrix, score = coordinates.gram(total.sums.gram), coordinates.lines(total.sums.vectors[0])
-        slope = total.sums.lower[0, 0]
+        matrix, score = coordinates.gram(total.gram), coordinates.lines(total.vectors[0])
+        slope = total.lower[0, 0]
         return Point(coefficients, bandwidth, curved, matrix, score, slope, *total.scalars.tolist())
