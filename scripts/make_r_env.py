@@ -18,6 +18,7 @@ PACKAGES = [
     "r-mass",
     "r-mgcv 1.9_4.*",
     "r-np 0.60_20.*",
+    "r-reticulate",
     "r-robustbase",
     "r-sandwich",
 ]
