@@ -28,7 +28,7 @@ from plmx.errors import (
     suggestion,
 )
 from plmx.estimators.inputs import model_terms, with_extras
-from plmx.estimators.results import Results
+from plmx.estimators.plots import Plots
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.covariance import check_covariance
@@ -49,7 +49,7 @@ def _parameter_names(estimator: type) -> tuple[str, ...] | None:
     return tuple(own.name for own in parameters)
 
 
-class Estimator(Results, RegressorMixin, BaseEstimator):
+class Estimator(Plots, RegressorMixin, BaseEstimator):
     """A subclass says how to summarise rows (`_start`) and how to solve the summary (`_solve`).
 
     Its constructor takes `formula` and any of the shared arguments below, and only stores them.

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plmx import plotting
 from plmx.arrays import Floats
 from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
@@ -16,10 +15,7 @@ from plmx.design.blocks import Block
 from plmx.design.matrix import CONSTANT
 from plmx.design.plan import Plan
 from plmx.design.reading import read_new_rows
-from plmx.errors import (
-    PlmxError,
-    check_choice,
-)
+from plmx.errors import check_choice
 from plmx.estimators.inputs import with_extras
 from plmx.estimators.stream import Stream
 from plmx.inference.coefficients import critical_value
@@ -32,7 +28,7 @@ from plmx.passes.threads import ordered_map
 
 
 class Results(ABC):
-    """Tables, predictions and plots, built from a stream and its solved fit."""
+    """Tables and predictions, built from a stream and its solved fit."""
 
     @property
     @abstractmethod
@@ -120,24 +116,6 @@ class Results(ABC):
         return partial_effect(
             self._fit, self._fitted.plan, term, at, derivative, level, simultaneous
         )
-
-    def plot(self, term: str | None = None, ax: Any = None) -> Any:
-        """Draw a term, and return the matplotlib axes.
-
-        With no term, draw every smooth, or else every main effect. Several axes come as a list.
-        """
-        model = self._fitted.plan.terms
-        main_effects = [own.label for own in model.linear if len(own.variables) == 1]
-        terms = [term] if term is not None else list(self.smooth_table().index) or main_effects
-        if not terms:
-            raise PlmxError(f"{model.text()!r} has no smooth or main effect to draw.")
-        effects = [self.partial_effect(own) for own in terms]
-        axes = plotting.new_axes(len(terms)) if ax is None else list(np.ravel(ax))
-        if len(axes) != len(terms):
-            raise PlmxError(f"There are {len(terms)} terms to draw, but ax holds {len(axes)} axes.")
-        for own, effect, label in zip(axes, effects, terms, strict=True):
-            plotting.draw_effect(own, effect, label)
-        return axes[0] if len(axes) == 1 else axes
 
     def predict(self, X: Any, unseen: str = "raise") -> Floats:
         """The mean response of each row, or NaN where a predictor is missing.
