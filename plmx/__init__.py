@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from plmx import datasets, registry
+from plmx import datasets, r, registry
 from plmx.errors import (
     ConvergenceWarning,
     NotFittedError,
@@ -36,6 +36,7 @@ __all__ = [
     "TooFewRowsError",
     "datasets",
     "gmse",
+    "r",
     "rase",
     "registry",
     "select_rows",

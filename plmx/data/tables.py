@@ -1,4 +1,4 @@
-"""One view of the tables that users hold: pandas, Polars, Arrow, dicts and arrays."""
+"""One view of the tables that users hold: pandas, Polars, Arrow, R, dicts and arrays."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -13,6 +13,7 @@ import scipy.sparse
 
 from plmx.arrays import Floats, Positions
 from plmx.data.columns import Column, Factor, read_column
+from plmx.data.r_frames import is_r, is_r_table, r_table, r_vector
 from plmx.errors import ArgumentError, PlmxError, suggestion
 
 
@@ -234,6 +235,8 @@ def _as_vector(name: str, values: Any) -> Any:
         return values
     if isinstance(values, pd.Series | pd.Categorical | list | tuple | range):
         return values
+    if is_r(values):
+        return r_vector(values)
     vector = np.asanyarray(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
@@ -253,6 +256,8 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
         return _Pandas(data)
     if isinstance(data, Mapping):
         return _Vectors(data)
+    if is_r(data):
+        return as_table(r_table(data), array_names) if is_r_table(data) else None
     if scipy.sparse.issparse(data):
         raise ArgumentError("plmx takes no sparse matrices. Give a factor as one column of labels.")
     if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch):
@@ -271,10 +276,12 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
 
 def _is_table(item: Any) -> bool:
     """Whether an item of a list is a table, as opposed to one row of a table."""
+    if is_r(item):
+        return is_r_table(item)
     if isinstance(item, list) and item and isinstance(item[0], Mapping):
         return True
     if isinstance(item, Mapping):
-        return any(np.ndim(values) for values in item.values())
+        return any(is_r(values) or np.ndim(values) for values in item.values())
     return len(getattr(item, "shape", ())) == 2 or bool(
         isinstance(item, np.ndarray) and item.dtype.names
     )
