@@ -17,5 +17,7 @@ PAGES = [
 def test_the_examples_fit_a_model(page):
     names = {}
     for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if "rpy2" in code:
+            pytest.importorskip("rpy2")
         exec(code, names)
     assert names["model"].coef_table().se.gt(0).all()
