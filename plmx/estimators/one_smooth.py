@@ -10,6 +10,7 @@ from pandas.api.types import is_list_like
 
 from plmx.arrays import Floats
 from plmx.design.plan import Plan
+from plmx.design.reading import LARGEST
 from plmx.errors import PlmxError
 
 
@@ -35,7 +36,7 @@ def axis_values(argument: str, given: Any, n_axes: int) -> Floats:
         for own in (list(given) if is_list_like(given) else [np.asarray(given)[()]] * n_axes)
     ]
     if len(values) != n_axes or not all(
-        isinstance(h, Real) and 1e-100 < float(h) < 1e100 for h in values
+        isinstance(h, Real) and 1 / LARGEST <= float(h) < 1e100 for h in values
     ):
         raise PlmxError(
             f"{argument} must be a positive number, or one for each of the {n_axes} smooth "

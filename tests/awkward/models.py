@@ -29,7 +29,9 @@ class Model:
 
     @property
     def label(self):
-        return "-".join(own for own in (self.name, *self.arguments.values()) if isinstance(own, str))
+        return "-".join(
+            own for own in (self.name, *self.arguments.values()) if isinstance(own, str)
+        )
 
 
 OLS, ONLINE, GAM = Model("IncrementalOLS"), Model("OnlinePLM"), Model("GAM")
