@@ -7,7 +7,7 @@ DEV := $(ENVS)/dev
 RUN := R_HOME="$(DEV)/lib/R" "$(DEV)/bin/python" -m
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 
-.PHONY: example test lint bench clean
+.PHONY: example test lint bench study clean
 
 example: .envs/example.built
 	"$(EXAMPLE)/bin/python" examples/wages.py
@@ -32,6 +32,9 @@ bench: .envs/dev.built
 	$(RUN) benchmarks.bayesian_plm
 	$(RUN) benchmarks.larger_than_memory
 	$(RUN) benchmarks.accuracy
+
+study: .envs/dev.built
+	$(RUN) benchmarks.study
 
 clean:
 	rm -rf .envs build plmx.egg-info plmx/_ext/*.so

@@ -71,38 +71,6 @@ def against_bam():
         yield beside(case, frame, "bam", theirs, estimate, "2x")
 
 
-def accuracy(n_rows=500, n_samples=150, n_exact=50):
-    """Means over samples. The first few are also fitted by the exact process."""
-    designs = [("smooth", 0), ("wiggly", 0), ("kinked", 0), ("smooth", 1), ("wiggly", 1)]
-    for shape, confounded in designs:
-        case, found, errors = surface_case(shape, confounded), [], []
-        rough = shape == "kinked" and n_rows > 1000
-        for seed in range(n_samples // 5 if rough else n_samples):
-            frame = case.sample(n_rows, seed)
-            model = solved(frame)
-            band, slopes = model.predict_interval(AT), model.coef_table().iloc[1:]
-            found.append(
-                [
-                    model.n_knots_,
-                    rmse(case, band.estimate),
-                    np.mean((band.lower < case.f(AT)) & (case.f(AT) < band.upper)),
-                    np.mean((slopes.lower < case.beta) & (case.beta < slopes.upper)),
-                ]
-            )
-            if seed < n_exact and shape != "kinked" and not confounded:
-                exact = solved(frame, method="gp", kernel="gaussian")
-                errors.append([found[-1][1], rmse(case, exact.predict(AT))])
-        knots, error, covered, slopes = np.mean(found, axis=0)
-        ratio = f"{np.divide(*np.mean(errors, axis=0)):.3f} ({len(errors)})" if errors else ""
-        name = shape + ", x depends on u" * confounded
-        counts = f"{n_rows:,}", str(len(found)), f"{knots:.0f}"
-        yield name, *counts, f"{error:.4f}", ratio, f"{covered:.3f}", f"{slopes:.3f}"
-
-
-def accuracy_at_5000():
-    return accuracy(5000, 40, 3)
-
-
 def growth():
     """One block of a million rows is read again and again, so the input takes no more memory."""
     block = SMOOTH.sample(1_000_000, 0)
@@ -145,10 +113,8 @@ def other_work():
         yield name, *map(duration, times)
 
 
-ACCURACY = ["Surface", "Rows", "Samples", "Knots", "RMSE", "Over the exact process's (samples)"]
 TABLES = [
     (SIDE_BY_SIDE, [against_scikit_learn, against_bam]),
-    ([*ACCURACY, "Coverage of f", "Coverage of slopes"], [accuracy, accuracy_at_5000]),
     (["Rows", "Knots", "Fit", "Memory beyond the input"], [growth]),
     (["Work on the wiggly surface", "200 rows", "200,000 rows"], [other_work]),
 ]

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import GAM
-from r_compare.bridge import load, prepare, run
+from r_compare.bridge import load, prepare
 from tests.additive import bumps
 
 LINEAR, SMOOTH = ["x1", "x2", "x3"], ["z1", "z2", "z3", "z4"]
@@ -162,23 +162,6 @@ def memory():
         yield family.title(), duration(seconds), f"{peak / 1e6:.0f} MB"
 
 
-def coverage():
-    grid = np.linspace(0.005, 0.995, 100)
-    code = 'predict(bam(y ~ s(x, bs="cr"), data=data), data.frame(x=grid), se.fit=TRUE)'
-    for n_rows, replicates in ((200, 200), (2000, 200), (100_000, 20)):
-        rng, scores = np.random.default_rng(n_rows), []
-        for _ in range(replicates):
-            x = rng.random(n_rows)
-            frame = pd.DataFrame({"x": x, "y": rng.normal(bumps(x), 2)})
-            ours = GAM("y ~ s(x)").fit(frame).predict_interval({"x": grid})
-            theirs = run(code, data=frame, grid=grid)
-            scores.append([])
-            for estimate, se in ((ours.estimate, ours.se), (theirs["fit"], theirs["se.fit"])):
-                covered = np.mean(np.abs(estimate - bumps(grid)) < 1.96 * se)
-                scores[-1] += [error(estimate, bumps(grid)), covered]
-        yield f"{n_rows:,}", str(replicates), *(f"{own:.3f}" for own in np.mean(scores, axis=0))
-
-
 def comparisons():
     yield from against_bam(1_000_000, "gaussian", "50x")
     yield from against_bam(1_000_000, "poisson", "25x")
@@ -194,6 +177,3 @@ if __name__ == "__main__":
     print_table(["Work", "Peer", "plmx", "Ratio", "Target", "Errors"], comparisons())
     print_table(["Work", "1,000 rows", "1,000,000 rows"], other_work())
     print_table(["10,000,000 rows", "Time", "Peak memory beyond the input"], memory())
-    print_table(
-        ["Rows", "Replicates", "plmx's error", "Coverage", "mgcv's error", "Coverage"], coverage()
-    )

@@ -11,17 +11,14 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from benchmarks.timing import best_time, duration, print_machine, print_table
-from plmx import ModalPLM, gmse, rase
-from plmx.datasets import MODAL_ERRORS, modal_case
+from plmx import ModalPLM
+from plmx.datasets import modal_case
 from r_compare.bridge import load, prepare
 
 CASE = modal_case("gross")
 FIXED = "y ~ x1 + x2 + x3 + s(t, k=12)"
-# Enough splines for this curve, and few enough that lmrob's start does not fail on them.
-PEERS = "y ~ x1 + x2 + x3 + s(t, k=6)"
 LMROB = "suppressWarnings(coef(lmrob(y ~ 0 + x)))[1:3]"
 RLM = "coef(rlm(x, y))[1:3]"
-REPLICATES = 400
 
 
 def design(frame, model):
@@ -96,62 +93,10 @@ def other_work():
         yield name, *map(duration, measure())
 
 
-def replicate(case, seed):
-    frame, grid = case.sample(500, seed), case.grid()
-    model = ModalPLM(case.formula).fit(frame)
-    x, table = design(frame, ModalPLM(PEERS).fit(frame)), model.coef_table()[1:]
-    slopes = [
-        np.linalg.lstsq(x, frame.y)[0][:3],
-        np.array(prepare(f"set.seed({seed}); {LMROB}", x=x, y=frame.y)()),
-        model.coef_,
-    ]
-    new = case.sample(500, seed + REPLICATES)
-    interval = model.predict_interval(new, kind="observation")
-    band, curve = model.partial_effect("s(t)", grid.t), case.g(grid) - case.g(frame).mean()
-    return [
-        *(500 * gmse(own, case.beta, case.second_moments) for own in slopes),
-        np.mean((table.lower < case.beta) & (case.beta < table.upper)),
-        np.mean((interval.lower < new.y) & (new.y < interval.upper)),
-        np.mean((band.lower < curve) & (curve < band.upper)),
-        rase(band.estimate, curve),
-    ]
-
-
-def accuracy(settings=MODAL_ERRORS[:7]):
-    """n GMSE at n = 500. plmx chooses its own splines, and the peers are given a good set."""
-    for errors in settings:
-        rows = [replicate(modal_case(errors), seed) for seed in range(REPLICATES)]
-        plain, theirs, ours, *rest = np.mean(rows, axis=0)
-        target = "0.8" if errors == "skewed" else "1.1"
-        figures = (f"{own:.3g}" for own in (plain, theirs, ours))
-        yield f"`{errors}`", *figures, f"{ours / theirs:.2f}", target, *(f"{o:.3f}" for o in rest)
-
-
-def mode_level():
-    """How far the level of g lies above the mode of gamma(2) errors: the mean and the worst."""
-    case = modal_case("gamma")
-    grid = case.grid()
-    for n_rows in (500, 5000, 50_000):
-        frames, cells = [case.sample(n_rows, seed) for seed in range(20)], []
-        for rule in ("efficient", "mode"):
-            models = (ModalPLM(case.formula, bandwidth=rule).fit(own) for own in frames)
-            gaps = [np.mean(own.predict(grid) - case.g(grid)) for own in models]
-            cells.append(f"{np.mean(gaps):.3f}, at most {np.abs(gaps).max():.3f}")
-        yield f"{n_rows:,}", *cells
-
-
 PARTS = {
     "races": (["Work", "Peer", "plmx", "Ratio", "Target", "Gap"], races),
     "growth": (["Rows", "`k=12` (a row)", "k cross-validated (a row)"], growth),
     "other": (["Work", "1,000 rows", "1,000,000 rows"], other_work),
-    "accuracy": (
-        [
-            *("Errors", "Least squares", "`lmrob`", "plmx", "Ratio", "Target"),
-            *("Slopes covered", "New rows covered", "Centred g covered", "Its RASE"),
-        ],
-        accuracy,
-    ),
-    "mode": (["Rows", '`"efficient"`', '`"mode"`'], mode_level),
 }
 
 if __name__ == "__main__":

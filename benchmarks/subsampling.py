@@ -1,4 +1,4 @@
-"""The methods of choosing rows: their speed, their error against size, and their intervals.
+"""The methods of choosing rows: their speed, and their error against size.
 
 "Distance" is the root mean square gap between a subsample's fitted values and the full fit's, and
 "error" is that from the true mean or, for the bike data, from the responses of later rows. Name
@@ -28,11 +28,6 @@ FIGURE = ROOT / "build" / "subsampling.png"
 METHODS = ["uniform", "leverage", "orthogonal", "variance", "matched"]
 # What follows the variable in each s(), and the criterion.
 SETUPS = {"default": ("", "reml"), "published": (', bs="trunc"', "bic")}
-RESPONSES = {
-    "gaussian": lambda rng, predictor: rng.normal(predictor),
-    "poisson": lambda rng, predictor: rng.poisson(np.exp(predictor)),
-    "binomial": lambda rng, predictor: rng.binomial(1, expit(predictor)),
-}
 SIZES = [200, 500, 1000, 2000]
 
 
@@ -148,37 +143,6 @@ def sizes():
     print_table(["Data", "Rows", *METHODS], table)
 
 
-def intervals(n_draws=200):
-    """Fresh rows in each draw, with a linear term that depends on a smooth's variable."""
-
-    def rows(family):
-        found = np.empty((n_draws, len(METHODS), 3))
-        for seed in range(n_draws):
-            rng = np.random.default_rng(seed)
-            z = rng.beta(2, 3, 5000)
-            x = z + rng.standard_normal(len(z))
-            predictor = 0.5 * x + np.sin(2 * np.pi * z)
-            y = RESPONSES[family](rng, predictor)
-            data = pd.DataFrame({"x": x, "z": z, "y": y})
-            for j, method in enumerate(METHODS):
-                model = SubsampledGAM(
-                    'y ~ x + s(z, bs="cr", k=12)', n_rows=500, method=method, family=family
-                ).set_params(random_state=seed)
-                slope = model.fit(data).coef_table().loc["x"]
-                band = model.predict_interval(data[:200], scale="link")
-                inside = (band.lower < predictor[:200]) & (predictor[:200] < band.upper)
-                found[seed, j] = slope.estimate - 0.5, slope.se, inside.mean()
-        for method, (errors, se, inside) in zip(METHODS, found.transpose(1, 2, 0), strict=True):
-            shares = gap(se, 0) / gap(errors, 0), np.mean(np.abs(errors) < 1.96 * se), inside.mean()
-            yield [family, method, f"{gap(errors, 0):.3f}", *(f"{own:.2f}" for own in shares)]
-
-    print(f"\n95% intervals at 500 of 5,000 rows, in {n_draws} draws:")
-    print_table(
-        ["Family", "Method", "Slope's error", "se / error", "Slope covered", "Mean covered"],
-        (row for family in RESPONSES for row in rows(family)),
-    )
-
-
 def exact_rule():
     """The twin is handed its 19 orthonormal columns, and `select_rows` starts from the frame."""
     own = simulated(3, 0, n_rows=100_000)
@@ -222,6 +186,6 @@ def speed():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     print_machine()
-    parts = {own.__name__: own for own in (speed, ranking, skew, sizes, intervals)}
+    parts = {own.__name__: own for own in (speed, ranking, skew, sizes)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,0 +1,1 @@
+"""Seeded simulations of every estimator's bias, intervals and tests."""

@@ -1,0 +1,92 @@
+"""Markdown tables of the replicates' means, with Monte Carlo errors, and with misses in bold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.timing import print_table
+
+COVERAGE, BAND, SIZE = (0.93, 0.97), (0.90, 1.0), (0.0, 0.07)
+ANY = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    error: float
+    target: tuple[float, float] = ANY
+    digits: int = 3
+
+    @classmethod
+    def mean(cls, values, target=ANY, digits=3):
+        """Intervals from one fit are not independent, so the error is that of the fits' means."""
+        means = np.reshape(values, (len(values), -1)).mean(axis=1)
+        return cls(means.mean(), means.std(ddof=1) / np.sqrt(len(means)), target, digits)
+
+    @property
+    def misses(self):
+        return not self.target[0] <= round(self.value, self.digits) <= self.target[1]
+
+    def text(self, judged):
+        """The error is in units of the last digit."""
+        if abs(self.value) >= 1e4:
+            return f"{self.value:.0e}"
+        text = f"{self.value:.{self.digits}f} ({self.error * 10**self.digits:.0f})"
+        return f"**{text}**" if judged and self.misses else text
+
+
+def bias(errors):
+    """That of the most biased slope, in its own standard deviations."""
+    shares = errors.mean(axis=0) / errors.std(axis=0, ddof=1)
+    return Figure(shares[np.abs(shares).argmax()], len(errors) ** -0.5, digits=2)
+
+
+def lowest(covered):
+    """The least of several is low by chance, so it is allowed two errors below the target."""
+    own = Figure.mean(covered[:, covered.mean(axis=0).argmin()])
+    return Figure(own.value, own.error, (COVERAGE[0] - 2 * own.error, 1.0))
+
+
+def significant(values):
+    return Figure.mean(values, digits=max(2 - int(np.floor(np.log10(values.mean()))), 0))
+
+
+COLUMNS = [
+    ("Bias", "errors", bias),
+    ("n GMSE", "gmse", significant),
+    ("Slopes", "slopes", lambda own: Figure.mean(own, COVERAGE)),
+    ("Lowest", "slopes", lowest),
+    ("Curve", "curve", lambda own: Figure.mean(own, BAND)),
+    ("Mean", "mean", lambda own: Figure.mean(own, BAND)),
+    ("RMSE", "rmse", significant),
+    ("New", "new", lambda own: Figure.mean(own, COVERAGE)),
+    # An interval for a response with ties holds its ends, and so more than its level.
+    ("New", "new_count", lambda own: Figure.mean(own, (COVERAGE[0], 1.0))),
+    ("Wald test", "wald_test", lambda own: Figure.mean(own, SIZE)),
+    ("Smooth test", "smooth_test", lambda own: Figure.mean(own, SIZE)),
+    ("Above the mode", "level", Figure.mean),
+]
+
+
+def figures(replicates):
+    return {
+        heading: summarise(np.array([own[name] for own in replicates], float))
+        for heading, name, summarise in COLUMNS
+        if name in replicates[0]
+    }
+
+
+def report(table, results):
+    """Print a table from each cell's replicates, and count its misses."""
+    found = [figures(own) for own in results]
+    headings = [
+        own for own in dict.fromkeys(own[0] for own in COLUMNS) if any(own in f for f in found)
+    ]
+    rows, n_misses = [], 0
+    for cell, replicates, own in zip(table.cells, results, found, strict=True):
+        texts = [own[name].text(cell.judged) if name in own else "" for name in headings]
+        rows.append([cell.design, f"{cell.n_rows:,}", cell.label, f"{len(replicates):,}", *texts])
+        n_misses += cell.judged * sum(figure.misses for figure in own.values())
+    print(f"\n### {table.estimator}: {table.title}")
+    print_table(["Design", "Rows", "Fit", "Samples", *headings], rows)
+    return n_misses
