@@ -6,7 +6,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-COMMON_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+COMMON_FLAGS = ["-fno-math-errno", "-fno-trapping-math"]
 # Sums must be free to reassociate, or they do not vectorise. NaN and infinity keep their meaning.
 FAST_FLAGS = ["-fassociative-math", "-fno-signed-zeros", "-ffp-contract=fast"]
 # Extended precision recovers each rounding error, so every operation must round as written.
@@ -16,11 +16,10 @@ STRICT_FLAGS = ["-ffp-contract=off"]
 class BuildKernels(build_ext):
     def build_extensions(self):
         if self.compiler.compiler_type != "msvc":
+            flags = (["-O1", "-g"] if self.debug else ["-O3", "-g0"]) + COMMON_FLAGS
             for extension in self.extensions:
                 strict = extension.name.endswith(".extended")
-                extension.extra_compile_args = COMMON_FLAGS + (
-                    STRICT_FLAGS if strict else FAST_FLAGS
-                )
+                extension.extra_compile_args = flags + (STRICT_FLAGS if strict else FAST_FLAGS)
         super().build_extensions()
 
 

@@ -1,7 +1,7 @@
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memset
 
-from common cimport Column
+from common cimport Column, mark_padding
 
 
 cdef class Scratch:
@@ -17,6 +17,7 @@ cdef class Scratch:
             raise MemoryError()
         memset(self.allocation, 0, size)
         self.data = <double*> ((<size_t> self.allocation + 63) & ~(<size_t> 63))
+        mark_padding(self.data + n_doubles, 64 - (<size_t> self.data - <size_t> self.allocation))
 
     def __dealloc__(self):
         PyMem_Free(self.allocation)

@@ -14,6 +14,7 @@ cdef extern from "dispatch.h" nogil:
     quad zero_quad()
     double sum_of(quad terms)
     void prefetch(const void* address)
+    void mark_padding(const void* address, size_t size)
     uint64_t bits_of(double value)
     double from_bits(uint64_t bits)
 

@@ -8,10 +8,11 @@
 /* A function that returns `dispatched` is compiled once for each instruction set, and the loader
    picks one. That needs ifunc, so other platforms get the baseline build. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(PLMX_NO_DISPATCH)
-#  if !defined(__clang__) && __GNUC__ >= 12
+#  if __clang_major__ >= 19 || (!defined(__clang__) && __GNUC__ >= 12)
 #    define PLMX_CLONES target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")
-#  elif (defined(__clang__) && __clang_major__ >= 14) || (!defined(__clang__) && __GNUC__ >= 6)
-#    define PLMX_CLONES target_clones("avx512f", "avx2", "default")
+#  elif __clang_major__ >= 14 || (!defined(__clang__) && __GNUC__ >= 6)
+/* These can test one feature a clone. "fma" brings AVX with it, whereas "avx2" has no FMA. */
+#    define PLMX_CLONES target_clones("avx512f", "fma", "default")
 #  endif
 #endif
 
@@ -51,6 +52,14 @@ static inline quad zero_quad(void) {
 #endif
 #define load_quad(address) (*(const quad*) (address))
 #define store_quad(address, value) (*(quad*) (address) = (value))
+
+/* Tells AddressSanitizer that some allocated bytes are only padding. */
+#ifdef __SANITIZE_ADDRESS__
+#  include <sanitizer/asan_interface.h>
+#  define mark_padding(address, size) ASAN_POISON_MEMORY_REGION(address, size)
+#else
+#  define mark_padding(address, size) ((void) 0)
+#endif
 
 static inline uint64_t bits_of(double value) {
     uint64_t bits;
