@@ -8,12 +8,25 @@ RUN := R_HOME="$(DEV)/lib/R" "$(DEV)/bin/python" -m
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 
 .PHONY: example test lint bench study clean
+.PHONY: sanitize test-clang test-old-cpu test-install test-oldest test-newest
 
 example: .envs/example.built
 	"$(EXAMPLE)/bin/python" examples/wages.py
 
 test: .envs/dev.built
 	$(RUN) pytest
+
+sanitize: .envs/dev.built
+	scripts/check_kernels.sh "$(DEV)/bin/python" sanitize
+
+test-clang test-old-cpu: test-%: .envs/dev.built
+	scripts/check_kernels.sh "$(DEV)/bin/python" $*
+
+test-install:
+	$(PYTHON) scripts/check_install.py routes
+
+test-oldest test-newest: test-%:
+	$(PYTHON) scripts/check_install.py $*
 
 lint: .envs/dev.built
 	$(RUN) ruff check .
