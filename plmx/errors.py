@@ -1,10 +1,15 @@
 """The errors that bad input raises."""
 
+import sys
+import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Real
 
 import sklearn.exceptions
+
+# The packages that call a fit on the user's behalf.
+_CALLERS = ("plmx", "sklearn", "joblib")
 
 
 class PlmxError(ValueError):
@@ -29,6 +34,14 @@ class ConvergenceWarning(sklearn.exceptions.ConvergenceWarning):
 
 class ResolutionError(PlmxError):
     """A model's bounded summary is too coarse for the bandwidth."""
+
+
+def warn_of_convergence(problem: str) -> None:
+    """Warn at the user's line, however many calls lie between that and here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _CALLERS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(problem, ConvergenceWarning, stacklevel=level)
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

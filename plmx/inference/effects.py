@@ -31,7 +31,7 @@ def partial_effect(
     fit: Fit, plan: Plan, term: str, at: Any, derivative: Any, level: float, simultaneous: bool
 ) -> pd.DataFrame:
     tally = fit.tally
-    position, by_levels = _find(plan, tally, term)
+    position, by_levels = find_term(plan, tally, term)
     slots = (*plan.smooths, *plan.linear)[position]
     labels = plan.labels(slots)
     axis = _derivative_axis(derivative, labels, term)
@@ -84,7 +84,7 @@ def effect_table(
     return pd.concat([pd.DataFrame(covariates), pd.DataFrame(columns)], axis=1)
 
 
-def _find(plan: Plan, tally: Tally, term: str) -> tuple[int, list[Label]]:
+def find_term(plan: Plan, tally: Tally, term: str) -> tuple[int, list[Label]]:
     """The position among the smooths and then the linear terms, and the levels of `by` it means.
 
     A smooth's variable names it, and its `by` may be left out, if that names only one.

@@ -1,6 +1,7 @@
 """What a solved model must provide. The estimator base builds every public result from it."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ class Fit(ABC):
     # The mean weight of a fitted row, which a new observation is assumed to have.
     mean_weight: float
     converged = True
+    # The limit at which an iterative fit gives up.
+    max_iter: int | None = None
+    # Some of the fitted rows, taken evenly, if the model keeps any.
+    sample: Block | None = None
 
     @abstractmethod
     def mean(self, block: Block) -> Floats:
@@ -79,6 +84,40 @@ class Fit(ABC):
     @abstractmethod
     def statistics(self) -> dict[str, float]:
         """Measures of fit for the summary, by name."""
+
+    def target(self, response: str) -> str:
+        """What a prediction estimates, as a phrase."""
+        return f"the mean of {response}"
+
+    def effect_scale(self, response: str) -> str:
+        """What the terms add up to, as a phrase."""
+        return response
+
+    def density(self, slots: tuple[int, ...]) -> Block | None:
+        """Where the fitted rows lie in these variables, if the fit knows.
+
+        That is some of the rows, or else points whose weights stand for the rows near them.
+        """
+        return None if self.sample is None else replace(self.sample, weights=None)
+
+    def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
+        """Residuals that are standard normal if the model holds, and what they are called."""
+        # Only the typical noise is wanted, and it can cost as much as a prediction's variance.
+        few = block.reordered(np.arange(0, block.n_rows, -(-block.n_rows // 256)))
+        noise = self.variances(few.predictors())[1].mean() or 1.0
+        weights = 1.0 if block.weights is None else block.weights
+        return (self.observed(block) - mean) * np.sqrt(weights / noise), "Standardised residual"
+
+    def problems(self) -> list[str]:
+        """Sentences to warn with, which the summary repeats."""
+        if self.converged:
+            return []
+        if self.max_iter is None:
+            return ["The fit did not converge."]
+        return [
+            f"The fit did not converge, with max_iter={self.max_iter}. Raise that, or simplify "
+            "the model."
+        ]
 
     def notes(self) -> list[str]:
         """Sentences that the summary must not leave out."""

@@ -10,6 +10,8 @@ from plmx.design.blocks import Block
 from plmx.design.coordinates import Curve
 from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
+from plmx.families.continuous import Gaussian
+from plmx.families.quantile_residuals import quantile_residuals
 from plmx.inference.additive_fit import AdditiveFit
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.smooth_tests import leading_test, variance_test
@@ -34,7 +36,7 @@ class GAMFit(AdditiveFit):
         self._response = Response.of(plan, tally)
         self.title = f"Additive model ({self.family.describe()})"
         self.mean_weight = solution.response.mass / n_rows
-        self.converged = solution.converged
+        self.converged, self.max_iter = solution.converged, settings.max_iter
         self.edf = float(solution.edfs.sum())
         if n_rows - self.edf < 1e-6:
             raise TooFewRowsError(
@@ -105,9 +107,14 @@ class GAMFit(AdditiveFit):
             if kind == "pearson":
                 return (y - mean) * np.sqrt(weights / family.variance(mean))
             if kind == "deviance":
-                squares = np.maximum(weights * family.deviances(y, mean), 0.0)
-                return np.copysign(np.sqrt(squares), y - mean)
+                return self._deviance_residuals(block, mean)
             return (y - mean) / (family.link.slope(predictor, mean) if kind == "working" else 1.0)
+
+    def _deviance_residuals(self, block: Block, mean: Floats) -> Floats:
+        y, weights = self.observed(block), 1.0 if block.weights is None else block.weights
+        with np.errstate(all="ignore"):
+            squares = np.maximum(weights * self.family.deviances(y, mean), 0.0)
+        return np.copysign(np.sqrt(squares), y - mean)
 
     @cached_property
     def _spread_edfs(self) -> Floats:
@@ -176,25 +183,37 @@ class GAMFit(AdditiveFit):
         }
         return {name: value for name, value in statistics.items() if not np.isnan(value)}
 
+    def target(self, response: str) -> str:
+        if self._response.success is None:
+            return super().target(response)
+        return f"the probability of {self._response.success!r} in {response}"
+
+    def effect_scale(self, response: str) -> str:
+        link, success = self.family.link.name, self._response.success
+        if link == "identity":
+            return response
+        event = response if success is None else f"{response} = {success}"
+        return f"the log odds of {event}" if link == "logit" else f"the {link} mean of {event}"
+
+    def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
+        y, scale = self.observed(block), self.noise or 1.0
+        scores = quantile_residuals(self.family, y, mean, block.weights, scale)
+        if scores is not None:
+            return scores, "Quantile residual"
+        name = "Standardised" if isinstance(self.family, Gaussian) else "Scaled deviance"
+        return self._deviance_residuals(block, mean) / np.sqrt(scale), f"{name} residual"
+
     def problems(self) -> list[str]:
-        """Sentences to warn with."""
         problems = []
         if self.solution.separated is not None:
             problems.append(
                 f"There is separation: {self.solution.separated} predicts some responses exactly, "
                 "so its estimate has no finite value, and its standard error means nothing."
             )
-        if not self.converged:
-            problems.append(
-                f"The search did not converge, with max_iter={self._settings.max_iter}. Raise "
-                "that, or simplify the model."
-            )
-        return problems
+        return problems + super().problems()
 
     def notes(self) -> list[str]:
-        notes = self.problems() + self.basis_notes()
-        if self._response.success is not None:
-            notes.append(f"The mean is the probability of {self._response.success!r}.")
+        notes = self.basis_notes()
         if self.solution.smoothness.searched.any():
             notes.append(f"Smoothness was chosen by {self._settings.criterion.upper()}.")
         solution, small = self.solution, []

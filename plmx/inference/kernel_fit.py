@@ -1,5 +1,7 @@
 """Standard errors, bands and the test of the curve for the kernel partially linear model."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
@@ -14,9 +16,11 @@ from plmx.errors import PlmxError, TooFewRowsError
 from plmx.inference.coefficients import Coefficients
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
+from plmx.inference.level_counts import level_counts
 from plmx.linalg import cholesky_inverse, quadratic_forms
 from plmx.solvers.curve import Estimate
 from plmx.solvers.kernel_plm import Settings, Solution
+from plmx.solvers.lattice_curve import LatticeCurve
 from plmx.summaries.clusters import ClusterTotals
 
 # Errors from a stream are refused if its running fits were this far from the last: with clusters,
@@ -214,6 +218,19 @@ class KernelFit(Fit):
         }
         return pd.DataFrame([row], index=[self._plan.terms.smooths[0].label])
 
+    def density(self, slots: tuple[int, ...]) -> Block | None:
+        solution, axes = self.solution, self._plan.smooths[0]
+        if not set(slots) <= set(axes):
+            gram = solution.gram
+            return level_counts(self._plan, self.tally, slots, gram.keys, gram.mass * gram.means())
+        if solution.criteria is not None:
+            points, mass = solution.criteria.sample.sites, solution.criteria.sample.site_values[0]
+        elif (sums := cast(LatticeCurve, solution.curve).sums) is not None:
+            points, mass = sums.lattice.points(), sums.shared[0]
+        else:
+            return None
+        return Block(len(mass), dict(zip(axes, points, strict=True)), self.tally, mass)
+
     def statistics(self) -> dict[str, float]:
         total = float(self.solution.gram.centred()[1, 1])
         return {
@@ -225,7 +242,7 @@ class KernelFit(Fit):
         criteria = self.solution.criteria
         if criteria is None:
             return [
-                "Each block was smoothed alone, so the edf, the test and the measures of fit are",
+                "Each block was smoothed alone, so the edf, the test and the measures of fit are "
                 "those within blocks, and a column that is constant in each block is aliased.",
                 "The estimates keep the bias of one block, so their intervals can miss.",
             ]

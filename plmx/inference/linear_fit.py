@@ -14,6 +14,7 @@ from plmx.inference.coefficients import Coefficients
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
 from plmx.inference.hypotheses import FTest
+from plmx.inference.level_counts import level_counts
 from plmx.linalg import quadratic_forms
 from plmx.solvers.linear_state import LinearState
 from plmx.summaries.cross_product import CrossProduct
@@ -125,6 +126,10 @@ class LinearFit(Fit):
         variance = np.maximum(quadratic_forms(self._meat, whitened), 0.0)
         return variance, np.full(block.n_rows, self._noise)
 
+    def density(self, slots: tuple[int, ...]) -> Block | None:
+        sums = self._state.sums
+        return level_counts(self._plan, self.tally, slots, sums.cross.keys, sums.counts)
+
     def _test(self, effects: Mask) -> FTest:
         meat = self._meat[np.ix_(effects, effects)]
         return FTest.of(self.solution.factor[effects, -1], meat, self.coefficients.df)
@@ -174,7 +179,8 @@ class LinearFit(Fit):
         if np.isfinite(test.statistic):
             p_value = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.4f}"
             notes.append(
-                f"F({test.df}, {test.residual_df:,.7g}) = {test.statistic:.5g}, p {p_value}"
+                f"Against no slopes, F({test.df}, {test.residual_df:,.7g}) = "
+                f"{test.statistic:.5g}, p {p_value}."
             )
         if not self._rss:
             notes.append("The fit is exact, so there is no noise to test against.")

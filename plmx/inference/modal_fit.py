@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from plmx.arrays import Floats
-from plmx.design.blocks import Block
+from plmx.design.blocks import Block, Values
 from plmx.design.coordinates import Curve
 from plmx.design.tally import Tally
 from plmx.inference.additive_fit import AdditiveFit
@@ -28,7 +28,7 @@ class ModalFit(AdditiveFit):
         self.solution, self._settings = solution, settings
         point, n_rows, size = solution.peak.point, tally.n_obs, len(solution.coefficients)
         self.bandwidth, self.converged = point.bandwidth, solution.peak.converged
-        self.mean_weight = point.mass / n_rows
+        self.mean_weight, self.max_iter = point.mass / n_rows, settings.climber.max_iter
         self.title = "Least squares" if np.isinf(self.bandwidth) else "Modal regression"
         covariance, n_clusters = solution.classical, 0
         if (meat := solution.meat) is not None:
@@ -73,6 +73,36 @@ class ModalFit(AdditiveFit):
         # The solver's weights stop just short of zero.
         return weights * (weights > 1e-100)
 
+    def relative_variances(self, bandwidths: Floats) -> Floats:
+        """The slopes' variance at each bandwidth over that of least squares, from the residuals.
+
+        It is E psi^2 / (E psi')^2 over E r^2, and NaN where the objective has no peak.
+        """
+        residuals, shares = self.solution.residuals, self.solution.weights
+        squares, shares = (residuals / bandwidths[:, None]) ** 2, shares / shares.sum()
+        weights = np.exp(-squares / 2)
+        bend = (weights * (1 - squares)) @ shares
+        spread = (weights * residuals) ** 2 @ shares / (self.noise / self.mean_weight or np.nan)
+        return spread / np.where(bend > 0, bend, np.nan) ** 2
+
+    def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
+        if np.isinf(self.bandwidth):
+            return super().standardised(block, mean)
+        residuals = self.observed(block) - mean
+        return residuals / (self.solution.scale or 1.0), "Residual / robust scale"
+
+    def density(self, slots: tuple[int, ...]) -> Block | None:
+        """The sample that placed the knots, which has only the smooths' variables."""
+        values: dict[int, Values] = {
+            slot: own.sample
+            for bases in self.coordinates.bases
+            for margin, sites in zip(bases.spec.margins, bases.sites, strict=True)
+            for slot, own in zip(margin.slots, sites, strict=True)
+        }
+        if not set(slots) <= values.keys():
+            return None
+        return Block(len(values[slots[0]]), values, self.tally)
+
     def _is_searched(self, smooth: int) -> bool:
         """A variable with no more values than the smallest size leaves nothing to choose."""
         bases = self.coordinates.bases[smooth]
@@ -113,14 +143,8 @@ class ModalFit(AdditiveFit):
         }
 
     def problems(self) -> list[str]:
-        """Sentences to warn with."""
-        if not self.converged:
-            return [
-                f"The search did not converge, with max_iter={self._settings.climber.max_iter}. "
-                "Raise that."
-            ]
-        if self.solution.unsupported is None:
-            return []
+        if not self.converged or self.solution.unsupported is None:
+            return super().problems()
         factored = self.solution.peak.point.factored
         term = self.coordinates.term_of(min(set(range(factored.size)) - set(factored.kept)))
         return [
@@ -129,7 +153,7 @@ class ModalFit(AdditiveFit):
         ]
 
     def notes(self) -> list[str]:
-        solution, notes = self.solution, [self._target(), *self.problems(), *self.basis_notes()]
+        solution, notes = self.solution, self._target_notes() + self.basis_notes()
         if self.bandwidth < solution.unguarded:
             notes.append(
                 f"The bandwidth was narrowed from {solution.unguarded:.4g}, at which the slopes "
@@ -153,18 +177,21 @@ class ModalFit(AdditiveFit):
             notes.append("The fit is exact, outliers aside, so there is no noise to test against.")
         return notes
 
-    def _target(self) -> str:
+    def target(self, response: str) -> str:
         if np.isinf(self.bandwidth):
-            return "This estimates the mean."
+            return super().target(response)
+        centre = "the mode" if self._settings.bandwidth == "mode" else "a robust centre"
+        return f"{centre} of {response}"
+
+    def _target_notes(self) -> list[str]:
+        if np.isinf(self.bandwidth):
+            return []
         if self._settings.bandwidth == "mode":
-            return (
-                "This estimates the mode. Its bands are for the mode of the density smoothed at "
-                "the bandwidth, and cover the true mode less often under strong skew."
-            )
-        return (
-            "This estimates a robust centre, which under skewed errors is not the mode. "
-            'For that, use bandwidth="mode".'
-        )
+            return [
+                "The bands are for the mode of the density smoothed at the bandwidth, and cover "
+                "the true mode less often under strong skew."
+            ]
+        return ['Under skewed errors this centre is not the mode. For that, use bandwidth="mode".']
 
 
 def _after_search(p_value: float) -> float:

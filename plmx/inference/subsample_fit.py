@@ -20,7 +20,8 @@ class SubsampleFit(GAMFit):
 
     def __init__(self, state: SubsampleState) -> None:
         self.selection, self._gap = state.selection, state.gap
-        tally = cast(Thinned, state.sample).block.tally
+        self.sample = cast(Thinned, state.sample).block
+        tally = self.sample.tally
         super().__init__(cast(Solution, state.solution), state.settings, tally, state.meat)
         self.title = f"Subsampled {self.title[0].lower()}{self.title[1:]}"
 

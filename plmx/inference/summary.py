@@ -1,111 +1,147 @@
 """The printed summary, as text and as notebook HTML."""
 
+import textwrap
 import unicodedata
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
+from plmx.inference import digits
 from plmx.inference.fit import Fit
+from plmx.inference.summary_tables import TextTable, coefficient_table, smooth_table
 
-_HEADINGS = {"p_value": "p", "lower": "2.5%", "upper": "97.5%"}
+_WIDTH = 80
+_LEAST_NAME_WIDTH = 28
+_MOST_FORMULA = 400
+_LEFT = "text-align:left;vertical-align:baseline;padding:.15em 1.2em .15em 0"
+_NUMBER = "text-align:right;padding:.15em 0 .15em 1.2em;white-space:pre;font-family:monospace"
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A title, some facts, some tables of text with their captions, and closing lines."""
+    """What was fitted, its tables, its measures of fit, and what a reader should know of it."""
 
     title: str
+    target: str
     facts: dict[str, str]
-    tables: dict[str, list[list[str]]]
-    closing: list[str]
+    problems: list[str]
+    tables: list[TextTable]
+    statistics: dict[str, str]
+    notes: list[str]
 
     @classmethod
-    def of(cls, fit: Fit, plan: Plan, tally: Tally) -> "Summary":
+    def of(cls, fit: Fit, plan: Plan, tally: Tally, full: bool = False) -> "Summary":
         rows = f"{tally.n_obs:,} used, {tally.n_dropped:,} dropped as missing"
         if tally.n_weightless:
             rows += f", {tally.n_weightless:,} with zero weight"
-        facts = {"Formula": plan.terms.text(), "Rows": rows}
+        formula = plan.terms.text()
+        if len(formula) > _MOST_FORMULA and not full:
+            formula = f"{formula[:_MOST_FORMULA].rsplit(' + ', 1)[0]} + ..."
+        facts = {"Formula": formula, "Rows": rows}
         if plan.weights is not None:
             facts["Weights"] = plan.weights
-        tables = {}
-        coefficients = fit.coefficients.table()
-        if len(coefficients):
-            caption = f"Coefficients (standard errors: {fit.coefficients.covariance_name})"
-            letter = "z" if np.isinf(fit.coefficients.df) else "t"
-            tables[caption] = _cells(coefficients.rename(columns={"statistic": letter}))
-        if plan.smooths:
-            tables["Smooths"] = _cells(fit.smooth_table().rename(columns={"statistic": "F"}))
-        closing = [
-            ", ".join(
-                f"{name} {value:{'.4g' if abs(value) < 1e3 else ',.1f'}}"
-                for name, value in fit.statistics().items()
-            )
-        ]
-        if coefficients["estimate"].isna().any():
-            closing.append("An aliased column is spanned by a smooth or by the columns above it.")
-        if not fit.converged:
-            closing.append("The fit did not converge.")
-        return cls(fit.title, facts, tables, closing + fit.notes())
+        facts["Converged"] = "yes" if fit.converged else "no"
+
+        response = plan.variables[0].label
+        target, scale = f"This estimates {fit.target(response)}.", fit.effect_scale(response)
+        if scale != response:
+            target += f" The terms add up to {scale}."
+        tables = [coefficient_table(fit, plan, full)] if fit.coefficients.keys else []
+        tables += [smooth_table(fit, plan, full)] if plan.smooths else []
+        statistics = {
+            # Criteria are compared by their differences.
+            name: digits.fixed(value, 1) if abs(value) >= 100 else digits.number(value)
+            for name, value in fit.statistics().items()
+            if not np.isnan(value)
+        }
+        notes = fit.notes()
+        if np.isnan(fit.coefficients.estimate).any():
+            notes = ["An aliased column is spanned by a smooth or by the columns above it.", *notes]
+        return cls(fit.title, target, facts, fit.problems(), tables, statistics, notes)
 
     def __repr__(self) -> str:
-        lines = [self.title, *(f"{name + ':':<9}{value}" for name, value in self.facts.items())]
-        for caption, cells in self.tables.items():
-            widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-            lines += ["", caption]
-            for name, *rest in cells:
-                numbers = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-                lines.append(
-                    "  ".join([name + " " * (widths[0] - _width(name)), *numbers]).rstrip()
-                )
-        return "\n".join([*lines, "", *self.closing])
+        parts = [
+            _wrapped(self.title) + _wrapped(self.target),
+            [line for name, own in self.facts.items() for line in _wrapped(own, f"{name:<11}")]
+            + [line for own in self.problems for line in _wrapped(own, "Warning    ")],
+            *(_wrapped(table.caption) + _table_lines(table) for table in self.tables),
+            ["Fit", *_statistic_lines(self.statistics)],
+            ["Notes", *(line for own in self.notes for line in _wrapped(own, "- "))],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in parts if len(lines) > 1)
 
     def _repr_html_(self) -> str:
         # Notebooks typeset $...$ unless they find one of these classes.
-        parts = ['<div class="tex2jax_ignore mathjax_ignore">', f"<p><b>{escape(self.title)}</b>"]
-        parts += [f"<br>{name}: {escape(value)}" for name, value in self.facts.items()]
-        parts.append("</p>")
-        for caption, (heading, *body) in self.tables.items():
-            parts.append(f'<table><caption style="text-align:left">{escape(caption)}</caption>')
-            parts.append(_html_row(heading, "th"))
-            parts += [_html_row(cells, "td") for cells in body]
-            parts.append("</table>")
-        return "".join([*parts, "<p>", "<br>".join(map(escape, self.closing)), "</p></div>"])
+        parts = ['<div class="tex2jax_ignore mathjax_ignore" style="max-width:52em">']
+        parts.append(f"<p><b>{escape(self.title)}</b><br>{escape(self.target)}</p>")
+        facts = [*self.facts.items(), *(("Warning", own) for own in self.problems)]
+        parts.append(_html_table("", [_html_row([*own], _LEFT) for own in facts]))
+        for table in self.tables:
+            rows = [_html_row(table.heading, _NUMBER + ";border-bottom:1px solid", "th")]
+            parts.append(_html_table(table.caption, rows + list(map(_html_row, table.rows))))
+        if self.statistics:
+            parts.append(_html_table("Fit", [_html_row([*own]) for own in self.statistics.items()]))
+        if self.notes:
+            items = "".join(f"<li>{escape(own)}</li>" for own in self.notes)
+            parts.append(f'<b>Notes</b><ul style="margin-top:.3em">{items}</ul>')
+        return "".join([*parts, "</div>"])
 
 
-def _html_row(cells: list[str], tag: str) -> str:
-    rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
-    return f'<tr><th style="text-align:left">{escape(cells[0])}</th>{rest}</tr>'
+def _wrapped(text: str, opening: str = "") -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=opening,
+        subsequent_indent=" " * len(opening),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _table_lines(table: TextTable) -> list[str]:
+    """A name that would push the numbers off the screen gets a line of its own."""
+    names, *columns = zip(table.heading, *(own for own in table.rows if len(own) > 1), strict=True)
+    widths = [2 + max(map(len, column)) for column in columns]
+    room = max(_WIDTH - sum(widths), _LEAST_NAME_WIDTH)
+    indent = max(own for own in map(_width, names) if own <= room)
+    lines = []
+    for name, *cells in (table.heading, *table.rows):
+        if not cells or _width(name) > indent:
+            lines.append(name)
+            name = ""
+        if cells:
+            numbers = "".join(map(str.rjust, cells, widths))
+            lines.append((name + " " * (indent - _width(name)) + numbers).rstrip())
+    return lines
+
+
+def _statistic_lines(statistics: dict[str, str]) -> list[str]:
+    left, right = (max(map(len, own), default=0) for own in (statistics, statistics.values()))
+    return [f"{name:<{left}}  {value:>{right}}" for name, value in statistics.items()]
 
 
 def _width(text: str) -> int:
     """How many columns of a terminal the text takes."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF")
+        for letter in text
+        if not unicodedata.combining(letter)
+    )
 
 
-def _cells(table: pd.DataFrame) -> list[list[str]]:
-    cells = [["", *(_HEADINGS.get(column, column) for column in table.columns)]]
-    for name, *values in table.itertuples():
-        if table.columns[0] == "estimate" and np.isnan(values[0]):
-            cells.append([name, "aliased", *[""] * (len(values) - 1)])
-        else:
-            cells.append([name, *map(_format, table.columns, values)])
-    return cells
+def _html_table(caption: str, rows: list[str]) -> str:
+    style = "caption-side:top;text-align:left;font-weight:bold;color:inherit;white-space:nowrap"
+    top = f'<caption style="{style}">{escape(caption)}</caption>' if caption else ""
+    style = "border-collapse:collapse;margin:0 0 1em;width:auto;table-layout:auto"
+    return f'<table style="{style}">{top}{"".join(rows)}</table>'
 
 
-def _format(column: str, value: Any) -> str:
-    if isinstance(value, tuple):
-        return ", ".join(_format(column, own) for own in value)
-    if isinstance(value, int):
-        return f"{value:,}"
-    if np.isnan(value):
-        return ""
-    if column == "p_value":
-        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if column in ("t", "z", "F", "df", "edf") and abs(value) < 1e6:
-        return f"{value:.2f}"
-    return f"{value:#.4g}".rstrip(".")
+def _html_row(cells: list[str], style: str = _NUMBER, tag: str = "td") -> str:
+    name, *rest = map(escape, cells)
+    if not rest:
+        return f'<tr><td colspan="99" style="{_LEFT}"><i>{name}</i></td></tr>'
+    numbers = "".join(f'<{tag} style="{style}">{cell}</{tag}>' for cell in rest)
+    return f'<tr><th scope="row" style="{_LEFT};font-weight:normal">{name}</th>{numbers}</tr>'
