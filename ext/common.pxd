@@ -9,6 +9,7 @@ cdef extern from "dispatch.h" nogil:
         pass
     quad load_quad(const double* address)
     void store_quad(double* address, quad value)
+    void add_quad(double* address, double factor, quad terms)
     quad plus_times(quad total, double factor, quad terms)
     quad plus_products(quad total, quad first, quad second)
     quad zero_quad()

@@ -23,8 +23,10 @@
 #endif
 
 /* A helper gets its caller's instruction set only if it is `inlined`. A `quad` is four doubles,
-   for the short loops that compilers vectorise the wrong way round. */
-#if defined(__GNUC__)
+   for the short loops that compilers vectorise the wrong way round. Only macros may take a quad:
+   clang refuses to pass one from a dispatched function to another, even one that is inlined.
+   The second branch is MSVC's, and PLMX_PLAIN_C lets other compilers test it. */
+#if defined(__GNUC__) && !defined(PLMX_PLAIN_C)
 #  define inlined __attribute__((always_inline)) void
 #  define prefetch(address) __builtin_prefetch(address, 1)
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
@@ -52,6 +54,7 @@ static inline quad zero_quad(void) {
 #endif
 #define load_quad(address) (*(const quad*) (address))
 #define store_quad(address, value) (*(quad*) (address) = (value))
+#define add_quad(at, factor, terms) store_quad(at, plus_times(load_quad(at), factor, terms))
 
 /* Tells AddressSanitizer that some allocated bytes are only padding. */
 #ifdef __SANITIZE_ADDRESS__

@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from common cimport (
     Column,
+    add_quad,
     inlined,
     load,
     load_quad,
@@ -268,10 +269,6 @@ cdef inline inlined fill(Tile* tile, double* totals) noexcept nogil:
                         values + 4 * q, plus_times(zero_quad(), x[i], load_quad(values + 4 * q))
                     )
         done += smooth.n_quads
-
-
-cdef inline inlined add_quad(double* out, double factor, quad terms) noexcept nogil:
-    store_quad(out, plus_times(load_quad(out), factor, terms))
 
 
 cdef inline Py_ssize_t single_column(const Tile* tile, Py_ssize_t s, Py_ssize_t i) noexcept nogil:

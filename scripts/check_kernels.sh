@@ -4,6 +4,7 @@
 # Usage: check_kernels.sh PYTHON MODE [pytest arguments, in place of the kernels' tests]
 #   sanitize  gcc, under AddressSanitizer and UBSan
 #   clang     clang, or the compiler that CLANG names
+#   plain-c   the branch of ext/dispatch.h that MSVC takes
 #   old-cpu   the usual build, on an emulated x86-64 CPU without AVX. Needs qemu-user
 set -euo pipefail
 python=$1 mode=$2
@@ -29,6 +30,7 @@ sanitize)
         ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1)
     ;;
 clang) export CC=${CLANG:-clang} ;;
+plain-c) export CFLAGS="-DPLMX_NO_DISPATCH -DPLMX_PLAIN_C" ;;
 old-cpu) run=(qemu-x86_64 -cpu Nehalem) ;;
 *) echo "There is no mode $mode." >&2 && exit 2 ;;
 esac
