@@ -25,7 +25,7 @@ class Scan:
 
 
 def as_scan(data: Any) -> Scan | None:
-    if _is_instance(data, "polars", "LazyFrame"):
+    if is_instance(data, "polars", "LazyFrame"):
         polars = sys.modules["polars"]
         schema = data.collect_schema()
 
@@ -35,7 +35,7 @@ def as_scan(data: Any) -> Scan | None:
             return own.collect_batches(chunk_size=n_rows)
 
         return Scan(polars.DataFrame(schema=schema), from_polars)
-    if _is_instance(data, "pyarrow.dataset", "Dataset"):
+    if is_instance(data, "pyarrow.dataset", "Dataset"):
         field = sys.modules["pyarrow.dataset"].field
 
         def from_dataset(columns: list[str], n_rows: int) -> Iterable[Any]:
@@ -44,7 +44,7 @@ def as_scan(data: Any) -> Scan | None:
             return _joined(batches, n_rows, data.schema.metadata)
 
         return Scan(data.schema.empty_table(), from_dataset)
-    if _is_instance(data, "duckdb", "DuckDBPyRelation"):
+    if is_instance(data, "duckdb", "DuckDBPyRelation"):
 
         def from_duckdb(columns: list[str], n_rows: int) -> Iterable[Any]:
             quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
@@ -84,5 +84,5 @@ def _table(batches: list[Any], metadata: Any) -> Any:
     return sys.modules["pyarrow"].Table.from_batches(batches).replace_schema_metadata(metadata)
 
 
-def _is_instance(data: Any, module: str, name: str) -> bool:
+def is_instance(data: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))

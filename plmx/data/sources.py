@@ -1,20 +1,29 @@
-"""A source is one table, an iterable of tables, or a query."""
+"""A source is one table, an iterable of tables, a query, or a Dask frame."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from itertools import chain, islice
 from typing import Any
 
+from plmx.data.partitions import Partitions, is_dask
 from plmx.data.scans import arrow_stream, as_scan
 from plmx.data.spool import spooled
 from plmx.data.tables import Table, as_table
 from plmx.errors import ArgumentError, PlmxError
 
+# The column under which weights that were passed beside the data travel with it.
+SAMPLE_WEIGHT = "(sample_weight)"
+
 
 def one_table(data: Any, array_names: Sequence[str] | None = None) -> Table:
     """View `data` as a table, or say what it should have been."""
+    if is_dask(data):
+        raise ArgumentError(
+            "Expected one table in memory, not a Dask collection. Give that to fit, and merge "
+            "the models, or compute() it first."
+        )
     table = data if isinstance(data, Table) else as_table(data, array_names)
     if table is None:
         advice = " plmx reads no files: load them first." * isinstance(data, str | os.PathLike)
@@ -26,7 +35,7 @@ def one_table(data: Any, array_names: Sequence[str] | None = None) -> Table:
 
 
 class Source:
-    """Tables in order. Only a table, a list or tuple of them, or a spool is `repeatable`.
+    """Tables in order. A table, a list of them, a spool or a Dask frame is `repeatable`.
 
     A query is run once, since it may be costly, or give other rows the next time. `first` tells a
     model its columns before any row is read. It is the first table, or for a query has no rows.
@@ -35,8 +44,12 @@ class Source:
     def __init__(self, data: Any, array_names: Sequence[str] | None = None) -> None:
         self._array_names = array_names
         self._rest: Iterable[Any] = ()
-        self._scan = as_scan(data)
         self._columns: Sequence[str] = ()
+        self._scan = as_scan(data)
+        self.partitions = Partitions.of(data, array_names) if is_dask(data) else None
+        if self.partitions is not None:
+            self.first, self.repeatable, self.single = self.partitions.empty, True, False
+            return
         if self._scan is not None:
             self.first, self.repeatable, self.single = one_table(self._scan.empty), False, False
             return
@@ -58,11 +71,41 @@ class Source:
     def is_query(self) -> bool:
         return self._scan is not None
 
+    @property
+    def in_memory(self) -> bool:
+        return self.repeatable and self.partitions is None and isinstance(self._rest, list | tuple)
+
+    def count_rows(self) -> int:
+        if self.partitions is not None:
+            return len(self.partitions.frame)
+        return sum(own.n_rows for own in self)
+
     def using(self, columns: Sequence[str]) -> "Source":
         """The same source, of which a query reads these columns alone."""
         source = copy(self)
         source._columns = columns
         return source
+
+    def with_vectors(self, vectors: Mapping[str, Any]) -> "Source":
+        """With a response or weights that were passed beside the rows."""
+        if not vectors:
+            return self
+        if self.partitions is not None:
+            return Source(self.partitions.with_vectors(vectors).frame)
+        if not self.single:
+            raise PlmxError("With several blocks, the response and weights must be columns.")
+        return Source(self.first.with_vectors(vectors))
+
+    def used_partitions(self) -> Partitions:
+        assert self.partitions is not None
+        return self.partitions.using(self._used())
+
+    def _used(self) -> Sequence[str]:
+        extra = [SAMPLE_WEIGHT] if SAMPLE_WEIGHT in self.first.names else []
+        for name in self._columns:
+            # An unknown name gets our message, and not the library's.
+            self.first.column(name)
+        return [*self._columns, *extra] or self.first.names[:1]
 
     @contextmanager
     def repeated(self, on_rows: Callable[[int], object] | None = None) -> Iterator["Source"]:
@@ -78,30 +121,19 @@ class Source:
                     on_rows(table.n_rows)
 
         with spooled(copies()) as spool:
-            yield self._copied_as(spool)
-
-    def held(self, columns: Sequence[str]) -> "Source":
-        """Those of the columns that there are, in memory, to read as often as is wanted."""
-        if self.repeatable:
-            return self
-        columns = [name for name in columns if name in self.first.names]
-        return self._copied_as([own.copy(columns) for own in self.using(columns)])
-
-    def _copied_as(self, tables: Iterable[Table]) -> "Source":
-        source = Source(self.first.slice(0, 0))
-        source._rest, source.single = tables, False
-        return source
+            source = Source(self.first.slice(0, 0))
+            source._rest, source.single = spool, False
+            yield source
 
     def batches(self) -> Iterator[Table]:
         """The tables, without the empty one by which a query gives its columns."""
-        return islice(self, int(self.is_query), None)
+        return islice(self, int(self.is_query or self.partitions is not None), None)
 
     def __iter__(self) -> Iterator[Table]:
         if self._scan is not None:
-            for name in self._columns:
-                # An unknown name gets our message, and not the library's.
-                self.first.column(name)
-            rest = self._scan.tables(self._columns or self.first.names[:1])
+            rest = self._scan.tables(self._used())
+        elif self.partitions is not None:
+            rest = self.used_partitions()
         else:
             rest = self._rest
         names = self.first.names if self.first.positional else self._array_names

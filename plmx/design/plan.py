@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from plmx.formula.terms import Terms, Variable
 
 MAX_COLUMNS = 5_000
-# The column under which weights that were passed beside the data travel with it.
-SAMPLE_WEIGHT = "(sample_weight)"
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,9 +17,10 @@ from plmx.data.columns import (
     refuse_numeric_text,
 )
 from plmx.data.levels import Levels
+from plmx.data.sources import SAMPLE_WEIGHT
 from plmx.data.tables import Table
 from plmx.design.blocks import Block, Values, take
-from plmx.design.plan import SAMPLE_WEIGHT, Domain, Plan
+from plmx.design.plan import Domain, Plan
 from plmx.design.tally import Kind, Tally
 from plmx.errors import PlmxError
 from plmx.formula.expressions import evaluate

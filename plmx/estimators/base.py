@@ -27,7 +27,7 @@ from plmx.errors import (
     check_count,
     suggestion,
 )
-from plmx.estimators.inputs import model_terms, with_extras
+from plmx.estimators.inputs import extra_columns, model_terms, with_extras
 from plmx.estimators.plots import Plots
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
@@ -116,7 +116,7 @@ class Estimator(Plots, RegressorMixin, BaseEstimator):
         return ()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, an iterable of tables or a query, and forget any earlier rows.
+        """Fit to a table, an iterable of tables, a query or a Dask frame. Earlier rows go.
 
         `y` and `sample_weight` go beside a single table. With a formula, the response may be a
         column of X. Rows are counted from 0 in error messages.
@@ -138,12 +138,8 @@ class Estimator(Plots, RegressorMixin, BaseEstimator):
         """The tables that `fit` was given, and an empty stream for them."""
         source = Source(X)
         stream = self._open(source.first, y is not None)
-        source = source.using(stream.plan.columns())
-        if y is not None or sample_weight is not None:
-            if not source.single:
-                raise PlmxError("With several blocks, the response and weights must be columns.")
-            source = Source(with_extras(source.first, stream.plan, y, sample_weight))
-        return source, stream
+        source = source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
+        return source.using(stream.plan.columns()), stream
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a block of rows. If this raises, the model is as it was.

@@ -240,6 +240,10 @@ class BayesianPLM(Estimator):
             return replace(stream, state=replace(state, open_ended=True))
         return stream
 
+    def _needs_passes(self, stream: Stream) -> bool:
+        """Knots are chosen from all the rows, before any is summed."""
+        return isinstance(stream.state, Reconstruction) and stream.state.basis is None
+
     def _solve(self, state: Reconstruction | Process, plan: Plan, tally: Tally) -> BayesianFit:
         fit = BayesianFit(state.solve(tally, self._threads()), plan, tally, self._threads())
         if not fit.converged:

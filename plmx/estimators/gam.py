@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -11,10 +12,12 @@ import pandas as pd
 from plmx.arrays import Floats
 from plmx.data.columns import Factor
 from plmx.data.tables import Table
+from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.smooth_spec import smooth_specs
 from plmx.design.tally import Tally
 from plmx.errors import ConvergenceWarning, PlmxError, check_choice, check_count
+from plmx.estimators import predictions
 from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
 from plmx.families import make_family
@@ -121,7 +124,7 @@ class GAM(Estimator):
         check_choice("scale", scale, _SCALES)
         if scale == "response":
             return super().predict(X, unseen)
-        return self._by_row(X, unseen, lambda block: [self._predictor(block)], 1)[0]
+        return self._by_row(X, unseen, predictions.predictor)
 
     def predict_interval(
         self,
@@ -149,13 +152,15 @@ class GAM(Estimator):
         """Residuals of the `kind` "response", "pearson", "deviance" or "working", as in R."""
         check_choice("kind", kind, RESIDUALS)
         return self._by_row(
-            self._with_response(X, y, sample_weight),
+            X,
             "raise",
-            lambda block: [self._gam.residuals(block, self._predictor(block), kind)],
-            1,
+            partial(_residuals, kind),
+            ("residual",),
+            y=y,
+            sample_weight=sample_weight,
             first_slot=0,
             weighted=kind in ("pearson", "deviance"),
-        )[0]
+        )
 
     def basis_check(self) -> pd.DataFrame:
         """For each smooth, whether near rows have like residuals, in a sample of the fitted rows.
@@ -269,6 +274,10 @@ class GAM(Estimator):
     def _warn(self, fit: GAMFit) -> None:
         for problem in fit.problems():
             warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+
+
+def _residuals(kind: str, fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:
+    return [cast(GAMFit, fit).residuals(block, predictions.predictor(fit, block, offset)[0], kind)]
 
 
 def _fixed_sp(sp: Any) -> Floats:

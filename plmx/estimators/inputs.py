@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from plmx.data.columns import as_numbers, read_column
+from plmx.data.sources import SAMPLE_WEIGHT
 from plmx.data.tables import Table
-from plmx.design.plan import SAMPLE_WEIGHT, Plan
+from plmx.design.plan import Plan
 from plmx.errors import PlmxError, suggestion
 from plmx.formula.expressions import evaluate
 from plmx.formula.parser import parse
@@ -63,6 +64,12 @@ def _column(column: Any, names: Sequence[str]) -> str:
 
 def with_extras(table: Table, plan: Plan, y: Any, sample_weight: Any) -> Table:
     """A table that also holds the response and the weights that were passed beside it."""
+    extras = extra_columns(table, plan, y, sample_weight)
+    return table.with_vectors(extras) if extras else table
+
+
+def extra_columns(table: Table, plan: Plan, y: Any, sample_weight: Any) -> dict[str, Any]:
+    """The response and the weights, under the names by which the plan reads them."""
     extras, response = {}, plan.variables[0]
     if y is not None:
         if response.is_column:
@@ -80,7 +87,7 @@ def with_extras(table: Table, plan: Plan, y: Any, sample_weight: Any) -> Table:
         if plan.weights is not None:
             raise PlmxError(f"Give either weights={plan.weights!r} or sample_weight=, not both.")
         extras[SAMPLE_WEIGHT] = sample_weight
-    return table.with_vectors(extras) if extras else table
+    return extras
 
 
 def _agrees(table: Table, response: Variable, y: Any) -> bool:

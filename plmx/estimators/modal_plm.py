@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
+from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.smooth_spec import SmoothSpec, smooth_specs
 from plmx.design.tally import Tally
 from plmx.errors import ConvergenceWarning, PlmxError, TooFewRowsError, check_choice, check_count
+from plmx.estimators import predictions
 from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Smooth
+from plmx.inference.fit import Fit
 from plmx.inference.modal_fit import ModalFit
 from plmx.solvers.modal.ascent import Climber
 from plmx.solvers.modal.bandwidth import RULES
@@ -102,13 +105,13 @@ class ModalPLM(Estimator):
 
     def robustness_weights(self, X: Any, y: Any = None) -> Floats:
         """exp(-(r / h)^2 / 2) for each row: 1 on the fit, and near 0 for an outlier."""
-        return self._modal.robustness_weights(self.residuals(X, y))
+        return self._by_row(X, "raise", _robustness, ("weight",), y=y, first_slot=0)
 
     def outliers(self, X: Any, y: Any = None, below: float = 0.1) -> pd.DataFrame:
         """The `residual` and `weight` of each row whose weight is `below` a limit, worst first."""
         if not (isinstance(below, Real) and 0 < below <= 1):
             raise PlmxError(f"below is a weight between 0 and 1, not {below!r}.")
-        residuals = self.residuals(X, y)
+        residuals = np.asarray(self.residuals(X, y))
         weights = self._modal.robustness_weights(residuals)
         rows = np.flatnonzero(weights < below)
         rows = rows[np.argsort(-np.abs(residuals[rows]), kind="stable")]
@@ -184,6 +187,10 @@ class ModalPLM(Estimator):
             opening = "" if fit.converged else "The fit did not converge. "
             warnings.warn(opening + problem, ConvergenceWarning, stacklevel=2)
         return fit
+
+
+def _robustness(fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:
+    return [cast(ModalFit, fit).robustness_weights(predictions.residual(fit, block, offset)[0])]
 
 
 def _read_bandwidth(bandwidth: Any) -> str | float:

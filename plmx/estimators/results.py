@@ -2,21 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
-from plmx.data.sources import Source, one_table
-from plmx.data.tables import Table
-from plmx.design.blocks import Block
+from plmx.data.sources import Source
 from plmx.design.matrix import CONSTANT
-from plmx.design.plan import Plan
-from plmx.design.reading import read_new_rows
 from plmx.errors import check_choice
-from plmx.estimators.inputs import with_extras
+from plmx.estimators import predictions
+from plmx.estimators.inputs import extra_columns
 from plmx.estimators.stream import Stream
 from plmx.inference.coefficients import critical_value
 from plmx.inference.effects import partial_effect
@@ -24,7 +20,6 @@ from plmx.inference.fit import Fit
 from plmx.inference.hypotheses import FTest, wald_test
 from plmx.inference.summary import Summary
 from plmx.passes.local import CHUNK_ROWS
-from plmx.passes.threads import ordered_map
 
 
 class Results(ABC):
@@ -120,9 +115,10 @@ class Results(ABC):
     def predict(self, X: Any, unseen: str = "raise") -> Floats:
         """The mean response of each row, or NaN where a predictor is missing.
 
-        A factor level that the fit never saw is an error, or gives NaN with `unseen="nan"`.
+        A factor level that the fit never saw is an error, or gives NaN with `unseen="nan"`. For a
+        Dask frame, the result is a lazy Dask series.
         """
-        return self._by_row(X, unseen, lambda block: [self._mean(block)], 1)[0]
+        return self._by_row(X, unseen, predictions.mean)
 
     def predict_blocks(self, X: Any, **options: Any) -> Iterator[Floats]:
         """`predict` for each table or batch of a source in turn, with only that one in memory.
@@ -148,78 +144,36 @@ class Results(ABC):
         check_choice("kind", kind, ("mean", "observation"))
         fit, plan = self._fit, self._fitted.plan
         critical_value(level, fit.coefficients.df)
-
-        def lines(block: Block) -> list[Floats]:
-            return intervals(fit, block, _offset(block, plan), level, kind)
-
-        most_rows = fit.chunk_rows(2 + sum(self._fitted.tally.widths(plan))) or CHUNK_ROWS
-        return pd.DataFrame(
-            self._by_row(X, unseen, lines, 4, most_rows).T,
-            index=X.index if isinstance(X, pd.DataFrame) else None,
-            columns=["estimate", "se", "lower", "upper"],
-            copy=False,
+        return self._by_row(
+            X,
+            unseen,
+            partial(intervals, level=level, kind=kind),
+            ("estimate", "se", "lower", "upper"),
+            most_rows=fit.chunk_rows(2 + sum(self._fitted.tally.widths(plan))) or CHUNK_ROWS,
         )
 
     def residuals(self, X: Any, y: Any = None) -> Floats:
         """The response less its prediction, or NaN where a value is missing."""
-
-        def lines(block: Block) -> list[Floats]:
-            return [self._fit.observed(block) - self._mean(block)]
-
-        return self._by_row(self._with_response(X, y), "raise", lines, 1, first_slot=0)[0]
-
-    def _with_response(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        if y is None and sample_weight is None:
-            return X
-        table = one_table(X, self._fitted.array_names)
-        return with_extras(table, self._fitted.plan, y, sample_weight)
-
-    def _predictor(self, block: Block) -> Floats:
-        own, offset = self._fit.mean(block.predictors()), _offset(block, self._fitted.plan)
-        return own if offset is None else own + offset
-
-    def _mean(self, block: Block) -> Floats:
-        return self._fit.response(self._predictor(block))
+        return self._by_row(X, "raise", predictions.residual, ("residual",), y=y, first_slot=0)
 
     def _by_row(
         self,
         X: Any,
         unseen: str,
-        lines: Callable[[Block], list[Floats]],
-        n_lines: int,
-        most_rows: int = CHUNK_ROWS,
-        first_slot: int = 1,
-        weighted: bool = False,
-    ) -> Floats:
-        """Compute lines of values for new rows, with NaN for the rows that cannot have them."""
+        lines: predictions.Lines,
+        names: tuple[str, ...] = ("estimate",),
+        *,
+        y: Any = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Any:
+        """The `options` are the last fields of `ByRow`."""
         check_choice("unseen", unseen, ("raise", "nan"))
         stream = self._fitted
-        tally = self._solved(stream).tally
-        slots = range(first_slot, len(stream.plan.variables))
-        outputs: list[Floats] = []
-
-        def chunks() -> Iterator[tuple[int, Table, Floats]]:
-            first_row = 0
-            columns = stream.plan.columns(first_slot, weighted, clustered=False)
-            for table in Source(X, stream.array_names).using(columns):
-                outputs.append(np.empty((n_lines, table.n_rows)))
-                for start, own in table.chunks(most_rows):
-                    yield first_row + start, own, outputs[-1][:, start : start + own.n_rows]
-                first_row += table.n_rows
-
-        def compute(chunk: tuple[int, Table, Floats]) -> None:
-            first_row, table, out = chunk
-            block, keep = read_new_rows(
-                stream.plan, tally, table, slots, first_row, unseen == "raise", weighted
-            )
-            if keep is not None:
-                out[:] = np.nan
-            for line, values in zip(out, lines(block) if block.n_rows else (), strict=False):
-                line[slice(None) if keep is None else keep] = values
-
-        list(ordered_map(compute, chunks(), self._threads()))
-        return outputs[0] if len(outputs) == 1 else np.hstack(outputs)
-
-
-def _offset(block: Block, plan: Plan) -> Floats | None:
-    return reduce(np.add, block.numbers(plan.offsets)) if plan.offsets else None
+        fit, refuse = self._solved(stream), unseen == "raise"
+        source = Source(X, stream.array_names)
+        source = source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
+        by_row = predictions.ByRow(
+            fit, stream.plan, lines, names, refuse, self._threads(), **options
+        )
+        return by_row.of(source, X.index if isinstance(X, pd.DataFrame) else None)

@@ -7,20 +7,21 @@ from typing import Any, Never, cast
 import numpy as np
 
 from plmx.arrays import Positions
-from plmx.data.columns import Factor, as_numbers
+from plmx.data.columns import Factor
 from plmx.data.sources import Source
-from plmx.design.candidates import Candidates
+from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.errors import ArgumentError, PlmxError, check_count, suggestion
 from plmx.estimators.inputs import model_terms
 from plmx.estimators.subsampled_gam import POOL_ROWS, SubsampledGAM
-from plmx.formula.expressions import evaluate
 from plmx.formula.parser import parse
-from plmx.formula.terms import Variable
+from plmx.formula.terms import Terms, Variable
 from plmx.inference.gam_fit import GAMFit
+from plmx.passes.spread import pass_over
 from plmx.passes.threads import serial_blas
 from plmx.solvers.additive_solution import Solution
 from plmx.solvers.strata import distinct
+from plmx.solvers.working import Sums
 
 
 def select_rows(
@@ -58,7 +59,7 @@ def select_rows(
     formula
         As for `GAM`. The left side may be empty, as in ``"~ s(x) + g"``.
     data
-        A table, an iterable of tables or a query, whose rows are counted in order.
+        A table, an iterable of tables, a query or a Dask frame, whose rows are counted in order.
     method
         ``"orthogonal"``, ``"variance"``, ``"leverage"`` or ``"uniform"``, which also choose rows
         that have no response yet, or ``"matched"``. The default is ``"matched"`` if the formula has
@@ -84,19 +85,12 @@ def select_rows(
     if method == "matched" and not stated:
         raise PlmxError('method="matched" needs a response on the left of the formula.')
     terms = model_terms(formula, (), source.first.names, (weights,), True)
-    source, response = source.held(Plan.of(terms, weights).columns()), terms.response
-    assert response is not None
-    if family is None:
-        present = stated and set(response.columns) <= set(source.first.names)
-        binary = present and _is_binary(response, source)
-        family = "binomial" if binary else "gaussian"
     estimator = SubsampledGAM(
         formula,
         n_rows=check_count("n", n, 1),
         method=method,
         pool=pool,
         basis=basis,
-        family=family,
         link=link,
         criterion=criterion,
         knots=knots,
@@ -110,14 +104,24 @@ def select_rows(
         progress=progress,
         random_state=random_state,
     )
-    stream = estimator._open(source.first, True)
-    with estimator._progress_bar(source) as on_rows, serial_blas:
-        selector = estimator._selector(source, stream, on_rows)
+    columns = Plan.of(terms, weights).columns(first_slot=1)
+    answers = cast(Variable, terms.response).columns
+    present = stated and set(answers) <= set(source.first.names)
+    source = source.using([*dict.fromkeys([*answers * present, *columns])])
+    with (
+        estimator._progress_bar(source) as on_rows,
+        source.repeated(on_rows) as source,
+        serial_blas,
+    ):
+        if family is None:
+            family = "binomial" if present and _is_binary(terms, source) else "gaussian"
+        estimator.family = family
+        selector = estimator._selector(source, estimator._open(source.first, True), on_rows)
         if labelled is not None:
-            positions = _positions(labelled, sum(own.n_rows for own in selector.tables), int(n))
+            positions = _positions(labelled, source.count_rows(), int(n))
             selector = replace(selector, request=replace(selector.request, labelled=positions))
         if method == "matched":
-            candidates = Candidates.read(selector.plan, selector.tables)
+            candidates = selector.candidates(selector.plan)
             selection, full = selector.matched(candidates)
             solution = cast(Solution, full.solution)
             estimator._warn(GAMFit(solution, full.settings, candidates.block.tally))
@@ -127,22 +131,19 @@ def select_rows(
     return (selection.rows, selection.weights) if return_weights else selection.rows
 
 
-def _is_binary(response: Variable, source: Source) -> bool:
-    seen: set[float] = set()
-    for table in source:
-        columns = {name: table.column(name) for name in response.columns if table.n_rows}
-        if not columns:
-            continue
-        y = columns[response.columns[0]]
-        y = y if response.is_column else evaluate(response.expression, columns)
-        if response.is_factor or (isinstance(y, Factor) and len(y.labels)):
-            return True
-        y = as_numbers(response.label, y)
-        for own in (y[:100], y):
-            if not ((own == 0) | (own == 1) | np.isnan(own)).all():
-                return False
-        seen.update(value for value in (0.0, 1.0) if (y == value).any())
-    return len(seen) == 2
+def _is_binary(terms: Terms, source: Source) -> bool:
+    plan = Plan.of(replace(terms, linear=(), smooths=(), offsets=()))
+    rows = pass_over(replace(plan, numeric=frozenset()), source.using(plan.columns()))
+    others = rows.reduce(_count_others)
+    if others is None or rows.tally.levels:
+        return others is not None
+    return not others.values[0] and rows.tally.ranges[:, 0].tolist() == [0, 1]
+
+
+def _count_others(block: Block) -> Sums:
+    """The responses that are numbers other than 0 and 1."""
+    y = block.values[0]
+    return Sums(np.array([0 if isinstance(y, Factor) else np.count_nonzero((y != 0) & (y != 1))]))
 
 
 def _positions(labelled: Any, n_rows: int, most: int) -> Positions:

@@ -9,15 +9,16 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.data.sources import Source, one_table
+from plmx.data.sources import SAMPLE_WEIGHT, Source, one_table
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
-from plmx.design.plan import SAMPLE_WEIGHT, Plan
+from plmx.design.plan import Plan
 from plmx.design.reading import is_ordinary, read_block
 from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
 from plmx.inference.fit import Fit
 from plmx.passes.local import Backlog, Pass
+from plmx.passes.spread import pass_over
 from plmx.passes.threads import serial_blas
 
 # Overlapping costs a copy and a thread, so it is for tables this long that took this many seconds.
@@ -139,7 +140,7 @@ class Stream:
     ) -> "Stream":
         """Absorb the waiting rows, and then tables that can be read more than once."""
         stream = self.settled()
-        rows = Pass(
+        rows = pass_over(
             self.plan,
             tables,
             waiting=stream.backlog,

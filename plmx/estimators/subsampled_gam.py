@@ -98,8 +98,7 @@ class SubsampledGAM(GAM):
         If a chosen row has no response, rows are chosen again among those that have one.
         """
         source, stream = self._opened(X, y, sample_weight)
-        source = source.held(stream.plan.columns())
-        with self._progress_bar(source) as on_rows, serial_blas:
+        with self._progress_bar(source) as on_rows, source.repeated(on_rows) as source, serial_blas:
             state = fit_subsample(self._selector(source, stream, on_rows))
         stream = replace(
             stream, state=cast(State, state), tally=state.chosen, absorbed=state.chosen
@@ -140,7 +139,7 @@ class SubsampledGAM(GAM):
         pool = None if self.pool is None else check_count("pool", self.pool, 1)
         request = Request(check_count("n_rows", self.n_rows, 1), self.method, pool, self.basis)
         settings = cast(AdditiveState, stream.state).settings
-        return Selector(stream.plan, settings, request, list(source), self._threads(), on_rows)
+        return Selector(stream.plan, settings, request, source, self._threads(), on_rows)
 
     def _in_one_pass(self, stream: Stream) -> Stream:
         raise PlmxError(

@@ -1,10 +1,11 @@
 """One pass over rows in this process."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol, Self, TypeVar
+from functools import partial, reduce
+from typing import Protocol, Self, TypeAlias, TypeVar
 
 from plmx.data.tables import Table
 from plmx.design.blocks import Block, concatenate
@@ -12,6 +13,7 @@ from plmx.design.plan import Plan
 from plmx.design.reading import read_block
 from plmx.design.tally import Tally
 from plmx.passes.threads import ordered_map
+from plmx.summaries.thinned import Thinned
 
 # The most rows that a thread takes at once. It does not depend on the number of threads, so
 # neither does any result.
@@ -27,6 +29,7 @@ class Summary(Protocol):
     def merge(self, other: Self) -> Self: ...
 
 
+Reader: TypeAlias = Callable[[Plan, Table, int], Block]
 Result = TypeVar("Result")
 SomeSummary = TypeVar("SomeSummary", bound=Summary)
 
@@ -55,6 +58,9 @@ class Rows(Protocol):
 
     def reduce(self, summarise: Callable[[Block], SomeSummary]) -> SomeSummary | None: ...
 
+    def reduce_placed(self, summarise: Callable[[Block, int], SomeSummary]) -> SomeSummary | None:
+        """`reduce`, with a function that is also told how many rows come before its block."""
+
 
 def total_over(rows: Rows, summarise: Callable[[Block], SomeSummary]) -> SomeSummary:
     """One pass over rows that are known to exist."""
@@ -74,6 +80,9 @@ class HeldRows:
         count = -(-self.block.n_rows // _HELD_CHUNK_ROWS)
         pieces = self.block.pieces(-(-self.block.n_rows // max(count, 1)) or 1)
         return _merged_in_order(ordered_map(summarise, pieces, self.n_threads))
+
+    def reduce_placed(self, summarise: Callable[[Block, int], SomeSummary]) -> SomeSummary | None:
+        return summarise(self.block, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +104,8 @@ class Pass:
 
     The `waiting` rows come first, and order is kept. Tables of fewer than `least_rows` rows are
     joined. Once the rows have been read, `own_tally` covers them, and `tally` also the rows that
-    came `before`.
+    came `before`. If the tables are part of a source, `start` counts the rows that it has read and
+    used ahead of them. The functions that a pass is given must pickle, since Dask may run them.
     """
 
     def __init__(
@@ -108,6 +118,8 @@ class Pass:
         least_rows: int = 1,
         n_threads: int = 1,
         on_rows: Callable[[int], object] | None = None,
+        read: Reader = read_block,
+        start: tuple[int, int] = (0, 0),
     ) -> None:
         self.plan = plan
         self.n_threads = n_threads
@@ -117,6 +129,7 @@ class Pass:
         self._waiting = waiting or Backlog()
         self._least_rows = least_rows
         self._on_rows = on_rows
+        self._read, self._start = read, start
         self._remembers = False
         self._remembered: dict[int, list[Block]] = {}
 
@@ -128,10 +141,58 @@ class Pass:
         self, summarise: Callable[[Block], SomeSummary], most_rows: int = CHUNK_ROWS
     ) -> SomeSummary | None:
         """Summarise each block and merge the summaries in order. None if there are no rows."""
-        return _merged_in_order(self.map(summarise, most_rows))
+        return _merged_in_order(self._map(summarise, most_rows))
 
-    def map(
-        self, function: Callable[[Block], Result], most_rows: int = CHUNK_ROWS
+    def reduce_placed(
+        self, summarise: Callable[[Block, int], SomeSummary], most_rows: int = CHUNK_ROWS
+    ) -> SomeSummary | None:
+        with closing(self._placed(most_rows)) as placed:
+            return _merged_in_order(
+                ordered_map(lambda own: summarise(*own), placed, self.n_threads)
+            )
+
+    def fold(
+        self, empty: SomeSummary, add: Callable[[SomeSummary, Block], SomeSummary], most_rows: int
+    ) -> SomeSummary:
+        """Add the blocks to a state, one after another."""
+        with closing(self.blocks(most_rows)) as blocks:
+            return reduce(add, blocks, empty)
+
+    def count(self) -> Tally:
+        deque(self.blocks(), 0)
+        return self.own_tally
+
+    def sample(self, most_rows: int, whole_rows: int, seed: int) -> Thinned | None:
+        """An even sample, which does not depend on how the rows are cut into tables."""
+        sample = None
+        with closing(self.blocks()) as blocks:
+            for block in blocks:
+                if sample is None:
+                    n_obs = block.n_rows
+                    sample = Thinned.placed(self.plan, most_rows, whole_rows, seed, n_obs, block, 0)
+                else:
+                    sample = sample.followed_by(block)
+        return sample
+
+    def shared(self) -> Rows:
+        """The same rows. If they were read and are under one chunk, threads can share them."""
+        blocks = self._remembered.get(CHUNK_ROWS)
+        if blocks and self.own_tally.n_obs < CHUNK_ROWS:
+            return HeldRows(concatenate(blocks, self.plan), self.n_threads)
+        return self
+
+    def blocks(self, most_rows: int = CHUNK_ROWS) -> Generator[Block, None, None]:
+        return self._map(lambda block: block, most_rows)
+
+    def _placed(self, most_rows: int) -> Generator[tuple[Block, int], None, None]:
+        n_before = self._start[1]
+        with closing(self.blocks(most_rows)) as blocks:
+            for block in blocks:
+                yield block, n_before
+                n_before += block.n_rows
+
+    def _map(
+        self, function: Callable[[Block], Result], most_rows: int
     ) -> Generator[Result, None, None]:
         """Apply a function, on threads, to each block that has rows."""
 
@@ -163,17 +224,18 @@ class Pass:
 
     def _readers(self, most_rows: int) -> Iterator[Callable[[], Block]]:
         backlog = self._waiting
-        first_row = self._before.n_read + sum(block.tally.n_read for block in backlog.blocks)
+        first_row = self._start[0] + self._before.n_read
+        first_row += sum(block.tally.n_read for block in backlog.blocks)
         for table in self._tables:
             small = table.n_rows < self._least_rows
             if small:
-                backlog = backlog.add(read_block(self.plan, table, first_row), self.plan)
+                backlog = backlog.add(self._read(self.plan, table, first_row), self.plan)
             if backlog.blocks and (not small or backlog.n_rows >= self._least_rows):
                 yield partial(concatenate, backlog.blocks, self.plan)
                 backlog = Backlog()
             if not small:
                 for start, chunk in table.chunks(most_rows):
-                    yield partial(read_block, self.plan, chunk, first_row + start)
+                    yield partial(self._read, self.plan, chunk, first_row + start)
             first_row += table.n_rows
         if backlog.blocks:
             yield partial(concatenate, backlog.blocks, self.plan)

@@ -42,20 +42,15 @@ class AdditiveState:
 
     def absorb(self, rows: Pass) -> "AdditiveState":
         rows.remember()
-        most_rows, whole_rows = KEPT_ROWS if self.one_pass else KNOT_ROWS
-        sample = rows.reduce(
-            partial(
-                Thinned.of,
-                plan=self.plan,
-                most_rows=most_rows,
-                whole_rows=whole_rows,
-                seed=self.settings.seed,
-            )
-        )
+        if self.one_pass:
+            seed, (most_rows, whole_rows) = self.settings.seed, KEPT_ROWS
+            new = rows.reduce(lambda own: Thinned.of(own, self.plan, most_rows, whole_rows, seed))
+            if new is None:
+                return self
+            return self._joined(replace(self, sample=new.detached(), sums=None), rows)
+        sample = rows.sample(*KNOT_ROWS, self.settings.seed)
         if sample is None:
             return self
-        if self.one_pass:
-            return self._joined(replace(self, sample=sample.detached(), sums=None), rows)
         kept = sample.limited(*KEPT_ROWS).detached()
         state = replace(self, sample=kept)
         if sample.block.tally.n_obs < 2 or (self.can_stream and kept.is_whole):

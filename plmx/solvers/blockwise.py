@@ -5,8 +5,8 @@ bandwidth and the chosen degree. Neither bandwidth shrinks as the stream grows, 
 while the intervals narrow.
 """
 
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -67,11 +67,8 @@ class Blockwise:
     sums: _Sums | None = None
 
     def absorb(self, rows: Pass) -> "Blockwise":
-        state = self
-        with closing(rows.map(lambda block: block, LARGEST_BLOCK)) as blocks:
-            for block in blocks:
-                state = state._add(block, rows.plan, rows.n_threads)
-        return state
+        add = partial(Blockwise._add, plan=rows.plan, n_threads=rows.n_threads)
+        return rows.fold(self, add, LARGEST_BLOCK)
 
     def _add(self, block: Block, plan: Plan, n_threads: int) -> "Blockwise":
         settings, before = self.settings, self.sums

@@ -1,7 +1,6 @@
 """The state of a linear model: it takes rows, gives them back, and scores them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,6 @@ from plmx.design.matrix import Design, Key
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.passes.local import CHUNK_ROWS, Pass, dense_chunk_rows, merged
-from plmx.passes.threads import ordered_map
 from plmx.solvers.least_squares import LeastSquares, RidgePath
 from plmx.solvers.scores import LEVERAGE_POWER
 from plmx.summaries.cells import feature_count
@@ -68,14 +66,15 @@ class LinearState:
 
     def _summarised(self, rows: Pass) -> _Added | None:
         shift = None if self.products is None else self.products.shift
+        plan, half_life, one_pass = rows.plan, self.half_life, self.one_pass
 
         def summarise(block: Block) -> _Added:
-            design = Design.of(block, rows.plan)
-            sums = RegressionSums.of(block, design, rows.plan, self.half_life)
-            if not self.one_pass:
+            design = Design.of(block, plan)
+            sums = RegressionSums.of(block, design, plan, half_life)
+            if not one_pass:
                 return _Added(sums, None)
             weights, plain = (
-                row_weights(block, 0, self.half_life),
+                row_weights(block, 0, half_life),
                 sums.cross.inflation < _PLAIN_INFLATION,
             )
             return _Added(sums, RowProducts.of(design, weights, block.cluster, shift, plain))
@@ -135,8 +134,8 @@ class LinearState:
         fit = self.solve(plan, self.sums.recent(plan, rows.tally))
         whitener = fit.whitener
 
-        def score(item: tuple[Block, int]) -> CrossProduct | ClusterSums:
-            block, n_later = item
+        def score(block: Block, n_before: int) -> Any:
+            n_later = n_rows - n_before - block.n_rows
             design, weights = Design.of(block, plan), row_weights(block, n_later, self.half_life)
             scores: Floats = design.times(fit.contrast, fit.keys)
             if self.cov_type in LEVERAGE_POWER:
@@ -150,22 +149,9 @@ class LinearState:
                 return ClusterSums.of_design(block.cluster, design, scores)
             return cross_product(design, scores**2, block, plan)
 
-        def with_later_rows(blocks: Iterator[Block]) -> Iterator[tuple[Block, int]]:
-            n_later = n_rows
-            for block in blocks:
-                n_later -= block.n_rows
-                yield block, n_later
-
         narrow = self.cov_type in ("hc0", "hc1")
         most_rows = CHUNK_ROWS if narrow else dense_chunk_rows(len(self.sums.counts))
-        total: Any = None
-        with (
-            closing(rows.map(lambda block: block, most_rows)) as blocks,
-            closing(ordered_map(score, with_later_rows(blocks), rows.n_threads)) as scores,
-        ):
-            for own in scores:
-                total = merged(total, own)
-        return total
+        return rows.reduce_placed(score, most_rows)
 
 
 def _n_entries(plan: Plan) -> int:

@@ -38,7 +38,7 @@ def influences(full: Solution, block: Block, n_threads: int) -> tuple[Features, 
     scorer = FamilyScores(full.family, response, coordinates.raw(full.coefficients), None, 0.0)
     scores = each_row(lambda own: scorer(own, layout.rows(own)), layout, block, n_threads)
     matrix = whitener(full.gram + np.diag(full.penalty), 0 * full.penalty)
-    mean = (full.penalty * full.coefficients) @ matrix / block.n_rows
+    mean = (full.penalty * full.coefficients) @ matrix / full.response.n_rows
     return Features(block, layout, coordinates.raw_columns(matrix), scores), mean
 
 

@@ -206,7 +206,9 @@ class Exact:
     blocks: tuple[Block, ...] = ()
 
     def absorb(self, rows: Pass) -> "Exact":
-        return Exact(self.settings, (*self.blocks, *rows.map(Block.detached)))
+        settings = self.settings
+        added = rows.reduce(lambda block: Exact(settings, (block.detached(),)))
+        return self if added is None else self.merge(added)
 
     def merge(self, other: "Exact") -> "Exact":
         return Exact(self.settings, self.blocks + other.blocks)

@@ -1,23 +1,24 @@
 """Chooses the rows of a subsample, by each method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 
 from plmx.arrays import Codes, Floats, Positions
-from plmx.data.tables import Table
-from plmx.design.candidates import Candidates
+from plmx.data.sources import Source
+from plmx.design.candidates import Candidates, numbered, without_response
 from plmx.design.plan import Plan
 from plmx.errors import PlmxError, TooFewRowsError
-from plmx.passes.local import Pass
+from plmx.passes.spread import pass_over
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.additive_state import AdditiveState
 from plmx.solvers.greedy import MOST_COLUMNS, RULES, extend
 from plmx.solvers.matching import influences, match
 from plmx.solvers.row_pool import draw, marked, rounded
 from plmx.solvers.selection_basis import SelectionBasis, leverages, working_weights
+from plmx.solvers.shortlist import shortlist
 from plmx.solvers.strata import (
     classes,
     distinct,
@@ -61,19 +62,27 @@ class Selector:
     plan: Plan
     settings: Settings
     request: Request
-    tables: Sequence[Table]
+    source: Source
     n_threads: int = 1
     on_rows: Callable[[int], object] | None = None
 
+    def candidates(self, plan: Plan) -> Candidates:
+        if self.source.in_memory:
+            return Candidates.read(plan, self.source)
+        rows = pass_over(
+            plan, self.source, n_threads=self.n_threads, on_rows=self.on_rows, read=numbered
+        )
+        return shortlist(rows, self.request.n_rows, self.request.labelled, self.settings.seed)
+
     def answered(self) -> Candidates:
         """The rows that have a response. Those that lack one are no error here."""
-        return Candidates.read(replace(self.plan, drop_missing=True), self.tables)
+        return self.candidates(replace(self.plan, drop_missing=True))
 
     def blind(self, answered: Candidates | None) -> Selection:
         """Choose among all rows with predictors, whether or not they are among the `answered`."""
         if answered is not None and not answered.block.tally.n_dropped:
             return self.among(answered, answered)
-        return self.among(Candidates.read_predictors(self.plan, self.tables), answered)
+        return self.among(self.candidates(without_response(self.plan)), answered)
 
     def among(self, candidates: Candidates, answered: Candidates | None) -> Selection:
         """Responses give a link its working weights and the classes to keep, and no more."""
@@ -119,20 +128,22 @@ class Selector:
         if request.method == "leverage":
             weights = 1 / np.minimum(shares[rows], 1.0)
             weights /= weights.mean()
-        return Selection(request.method, candidates.positions(rows), weights, block.n_rows, s_value)
+        rows = candidates.positions(rows)
+        return Selection(request.method, rows, weights, candidates.n_usable, s_value)
 
     def matched(self, candidates: Candidates) -> tuple[Selection, AdditiveState]:
         """The rows, and the fit to all the rows that they reproduce."""
         block, count = candidates.block, self.request.n_rows
         labelled, rng = self._start(candidates)
-        every = Pass(self.plan, self.tables, n_threads=self.n_threads, on_rows=self.on_rows)
+        every = pass_over(self.plan, self.source, n_threads=self.n_threads, on_rows=self.on_rows)
         state = AdditiveState(self.plan, self.settings).absorb(every).solved()
         full = cast(Solution, state.solution)
         self._check_coefficients(len(full.coefficients))
         features, mean = influences(full, block, self.n_threads)
         strata = factor_cells(self.plan, block) + _outcomes(candidates, candidates)
         # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
-        costs = np.abs(cast(Floats, features.scale))
+        # Two rows tie, and rounding must not choose between them.
+        costs = np.abs(cast(Floats, features.scale)).astype(np.float32).astype(np.float64)
         needed = distinct(labelled, representatives(strata, labelled, costs))
         # Among a handful, none may be fitted well, but together their scores cancel.
         whole = small_cells(self.plan, block, count)
@@ -142,8 +153,8 @@ class Selector:
         rows = _filled(fixed, count, block.n_rows, rng)
         rows = match(features, mean, rows, len(fixed), rng)
         rows[len(labelled) :].sort()
-        weights = np.full(count, block.n_rows / count)
-        return Selection("matched", candidates.positions(rows), weights, block.n_rows), state
+        weights = np.full(count, candidates.n_usable / count)
+        return Selection("matched", candidates.positions(rows), weights, candidates.n_usable), state
 
     def _greedy_basis(self, own: SelectionBasis, n_columns: int) -> SelectionBasis:
         """The most generous basis that was asked for and that the rows can span."""
@@ -198,7 +209,8 @@ def _outcomes(candidates: Candidates, answered: Candidates) -> list[Codes]:
     if candidates is answered:
         return [own]
     codes = np.full(candidates.block.n_rows, -1, dtype=np.int32)
-    codes[candidates.rows(answered.positions(np.arange(len(own))))] = own
+    rows = candidates.rows(answered.positions(np.arange(len(own))))
+    codes[rows[rows >= 0]] = own[rows >= 0]
     return [codes]
 
 

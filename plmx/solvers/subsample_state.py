@@ -29,7 +29,7 @@ class SubsampleState(AdditiveState):
 def fit_subsample(selector: Selector) -> SubsampleState:
     plan, settings = selector.plan, selector.settings
     if selector.request.method == "matched":
-        candidates = Candidates.read(plan, selector.tables)
+        candidates = selector.candidates(plan)
         selection, state = selector.matched(candidates)
         block, full = _chosen(candidates, selection), cast(Solution, state.solution)
         solution = refit(full, block, settings.max_iter)
@@ -39,10 +39,10 @@ def fit_subsample(selector: Selector) -> SubsampleState:
     selection = selector.blind(answered)
     if (answered.rows(selection.rows) < 0).any():
         # Only now do missing responses matter, and their rows are dropped or refused like any.
-        answered = answered if plan.drop_missing else Candidates.read(plan, selector.tables)
+        answered = answered if plan.drop_missing else selector.candidates(plan)
         selection = selector.among(answered, answered)
     block = _chosen(answered, selection)
-    n_dropped = block.tally.n_dropped + answered.block.n_rows - selection.n_candidates
+    n_dropped = block.tally.n_dropped + answered.n_usable - selection.n_candidates
     block = replace(block, tally=replace(block.tally, n_dropped=n_dropped))
     if selection.method == "leverage" and settings.cov_type == "classical":
         # Sampling weights are not precisions, so only a sandwich is valid.

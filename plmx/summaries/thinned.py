@@ -1,11 +1,21 @@
 """An even sample of all the rows, for choosing knots and starting values."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from pandas.util import hash_array
 
+from plmx.arrays import Floats
 from plmx.design.blocks import Block, concatenate
 from plmx.design.plan import Plan
+
+
+def luck(positions: NDArray[Any], seed: int, level: int = 0) -> Floats:
+    """A number that is uniform on [0, 1) for each position, and the same whenever it is asked."""
+    salt = (seed * 0x9E3779B97F4A7C15 % (1 << 55)) + (level << 56)
+    return hash_array(positions.astype(np.int64) + salt) / 2.0**64
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +40,47 @@ class Thinned:
         """A whole sample shares the block's memory. Call `detached` before keeping it."""
         return cls(block, plan, most_rows, whole_rows, seed)._for(block.tally.n_obs)
 
+    @classmethod
+    def placed(
+        cls,
+        plan: Plan,
+        most_rows: int,
+        whole_rows: int,
+        seed: int,
+        n_obs: int,
+        block: Block,
+        first: int,
+    ) -> "Thinned":
+        """A block's part of the sample of `n_obs` rows, of which `first` come before it.
+
+        Whether a row is kept depends on its position alone, so on no way of cutting up the rows.
+        """
+        whole = cls(block, plan, most_rows, whole_rows, seed)
+        return whole._surviving(whole._step_for(n_obs), first)
+
+    def followed_by(self, block: Block) -> "Thinned":
+        """The sample that `placed` gives for these rows and the block's together."""
+        first = self.block.tally.n_obs
+        step = self._step_for(first + block.n_rows)
+        later = replace(self, block=block, step=1)._surviving(step, first)
+        return replace(
+            later, block=concatenate([self._surviving(step).block, later.block], self.plan)
+        )
+
+    def _surviving(self, step: int, first: int = 0) -> "Thinned":
+        """Each doubling of the step keeps one of every two rows, by the pair's luck."""
+        if step == self.step:
+            return self
+        run, stop = step // self.step, first + self.block.n_rows
+        rows = np.arange(first // run, -(-stop // run))
+        for level in range(step.bit_length(), self.step.bit_length(), -1):
+            rows = 2 * rows + (luck(rows, self.seed, level) < 0.5)
+        rows = rows[np.searchsorted(rows, first) : np.searchsorted(rows, stop)]
+        return replace(self, block=self.block.reordered(rows - first), step=step)
+
+    def _step_for(self, n_obs: int) -> int:
+        return 1 if n_obs <= self.whole_rows else 1 << ((n_obs - 1) // self.most_rows).bit_length()
+
     @property
     def is_whole(self) -> bool:
         return self.step == 1
@@ -50,7 +101,7 @@ class Thinned:
 
     def _for(self, n_obs: int) -> "Thinned":
         """These rows at the step that a total of `n_obs` calls for."""
-        step = 1 if n_obs <= self.whole_rows else 1 << ((n_obs - 1) // self.most_rows).bit_length()
+        step = self._step_for(n_obs)
         if step <= self.step:
             return self
         run, n_rows = step // self.step, self.block.n_rows

@@ -188,7 +188,15 @@ def test_models_with_their_own_knots_do_not_merge(large):
 
 
 def read_once(model, frame):
-    return model.fit(frame[start : start + 5000] for start in range(0, len(frame), 5000))
+    for start in range(0, len(frame), 5000):
+        model.partial_fit(frame[start : start + 5000])
+    return model
+
+
+def test_fit_takes_its_knots_from_the_whole_of_an_iterator():
+    frame = CASE.sample(50_000, 0).sort_values("u1")
+    model = BayesianPLM(CASE.formula).fit(frame[own : own + 5000] for own in range(0, 50_000, 5000))
+    assert_array_equal(model.knots_, BayesianPLM(CASE.formula).fit(frame).knots_)
 
 
 def test_a_stream_that_stays_put_keeps_its_first_knots():

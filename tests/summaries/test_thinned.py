@@ -8,6 +8,7 @@ from plmx.design.plan import Plan
 from plmx.design.reading import read_block
 from plmx.formula.parser import parse
 from plmx.formula.terms import expand
+from plmx.passes.local import Pass
 from plmx.summaries.thinned import Thinned
 
 PLAN = Plan.of(expand(*parse("y ~ g"), ()))
@@ -39,3 +40,15 @@ def test_few_rows_are_kept_whole():
     assert sample.is_whole
     np.testing.assert_array_equal(sample.block.numbers([0])[0], np.arange(3000))
     assert sample.limited(100).block.n_rows <= 100
+
+
+@pytest.mark.parametrize("size", [7, 1000, 4097])
+def test_the_sample_of_a_pass_is_even_however_the_rows_are_cut(size):
+    table = one_table({"y": np.arange(20_000.0), "g": np.zeros(20_000)})
+    whole, cut = (
+        Pass(PLAN, [own for _, own in table.chunks(most)]).sample(1000, 3000, 0).block.values[0]
+        for most in (20_000, size)
+    )
+    np.testing.assert_array_equal(cut, whole)
+    np.testing.assert_array_equal(whole // 32, np.arange(625))
+    assert np.bincount(whole.astype(int) % 8).min() > 55

@@ -50,7 +50,10 @@ class Reconstruction:
 
     def absorb(self, rows: Pass) -> "Reconstruction":
         state = self
-        if self.basis is None or self.sample is not None:
+        if self.basis is None and not self.open_ended:
+            new = rows.sample(MOST_ROWS, 0, self.settings.seed)
+            state = self._expecting(new and new.detached(), rows.n_threads)
+        elif self.basis is None or self.sample is not None:
             new = rows.reduce(partial(_thinned, self.plan, self.settings.seed))
             state = self._expecting(new, rows.n_threads)
         if state.basis is None:

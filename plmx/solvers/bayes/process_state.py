@@ -1,6 +1,5 @@
 """The rows that the exact Gaussian process keeps, and its search for hyperparameters."""
 
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -34,11 +33,11 @@ class Process:
     block: Block | None = None
 
     def absorb(self, rows: Pass) -> "Process":
-        state = self
-        with closing(rows.map(Block.detached, 2 * MOST_PROCESS_ROWS)) as blocks:
-            for block in blocks:
-                state = state.merge(replace(self, block=block))
-        return state
+        empty = replace(self, block=None)
+        return self.merge(rows.fold(empty, Process._add, 2 * MOST_PROCESS_ROWS))
+
+    def _add(self, block: Block) -> "Process":
+        return self.merge(replace(self, block=block.detached()))
 
     def merge(self, other: "Process") -> "Process":
         blocks = [own.block for own in (self, other) if own.block is not None]

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from plmx.bases.rows import QuadraticForm, RowSums
 from plmx.design.blocks import Block, concatenate
 from plmx.design.layout import Layout
-from plmx.passes.local import total_over
 from plmx.solvers.modal.surface import Factored, Surface, prior_of
-from plmx.summaries.thinned import Thinned
+from plmx.summaries.thinned import Thinned, luck
 
 _START_ROWS = 1 << 11
 # About this many rows are drawn for each coefficient that an even sample says little about.
@@ -40,7 +40,7 @@ def with_rare_rows(surface: Surface, sample: Block, seed: int) -> Block:
         if excess < 1.5 and rows.forms(form).max() < 0.2:
             return sample
     form = QuadraticForm.of(coordinates.raw(_ROWS_EACH * Factored.of(surface.gram).inverse()))
-    drawn = total_over(surface.rows, partial(_Drawn.of, layout, form, seed))
+    drawn = cast(_Drawn, surface.rows.reduce_placed(partial(_Drawn.of, layout, form, seed)))
     return replace(concatenate([sample, *drawn.blocks], layout.plan), tally=sample.tally)
 
 
@@ -49,14 +49,12 @@ class _Drawn:
     blocks: tuple[Block, ...]
 
     @classmethod
-    def of(cls, layout: Layout, form: QuadraticForm, seed: int, block: Block) -> "_Drawn":
-        blocks = []
-        for piece in layout.pieces(block):
-            chances = layout.rows(piece).forms(form) * prior_of(piece)
-            # Pieces of one length must not all draw the same numbers.
-            rng = np.random.default_rng([seed, round(1e4 * abs(chances.sum()))])
-            blocks.append(piece.reordered(np.flatnonzero(rng.random(piece.n_rows) < chances)))
-        return cls(tuple(blocks))
+    def of(
+        cls, layout: Layout, form: QuadraticForm, seed: int, block: Block, first: int
+    ) -> "_Drawn":
+        leverages = np.concatenate([layout.rows(own).forms(form) for own in layout.pieces(block)])
+        drawn = luck(np.arange(first, first + block.n_rows), seed) < leverages * prior_of(block)
+        return cls((block.reordered(np.flatnonzero(drawn)),))
 
     def merge(self, other: "_Drawn") -> "_Drawn":
         return _Drawn(self.blocks + other.blocks)

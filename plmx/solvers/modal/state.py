@@ -1,7 +1,6 @@
 """Fits a modal regression: its bases, a start, a bandwidth, the peak, and its scores."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from plmx.design.coordinates import Coordinates
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import build_bases
 from plmx.errors import TooFewRowsError
-from plmx.passes.local import CHUNK_ROWS, HeldRows, Pass, Rows
+from plmx.passes.local import HeldRows, Pass, Rows
 from plmx.solvers.additive_meat import Meat
 from plmx.solvers.additive_state import KEPT_ROWS, KNOT_ROWS
 from plmx.solvers.modal.ascent import RIDGE, Peak
@@ -82,20 +81,10 @@ class ModalState:
         kinds = {margin.kind for spec in self.settings.specs for margin in spec.margins}
         # mgcv's bases must have mgcv's knots, which come from every row.
         limits = _SAMPLE_ROWS if kinds <= {"bspline"} else KNOT_ROWS
-        # Rows that would be a single chunk are held, so that threads can share them.
-        sample = rows.reduce(
-            partial(
-                Thinned.of,
-                plan=self.plan,
-                most_rows=limits[0],
-                whole_rows=CHUNK_ROWS - 1,
-                seed=self.settings.seed,
-            )
-        )
+        sample = rows.sample(*limits, self.settings.seed)
         if sample is None or sample.block.tally.n_obs < 2:
             return self
-        own = HeldRows(sample.block, rows.n_threads) if sample.is_whole else rows
-        sample = sample.limited(*limits)
+        own = HeldRows(sample.block, rows.n_threads) if sample.is_whole else rows.shared()
         try:
             return replace(self, solution=fit_modal(self.plan, self.settings, sample, own))
         except TooFewRowsError as error:

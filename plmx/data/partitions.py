@@ -1,0 +1,75 @@
+"""A Dask frame or array, whose rows stay where Dask holds them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plmx.arrays import Floats
+from plmx.data.scans import is_instance
+from plmx.data.tables import Table, as_table
+from plmx.errors import ArgumentError, PlmxError
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+@dataclass(frozen=True, slots=True)
+class Partitions:
+    """A Dask frame, and a table with its columns and no rows."""
+
+    frame: Any
+    empty: Table
+
+    @classmethod
+    def of(cls, data: Any, array_names: Sequence[str] | None = None) -> "Partitions":
+        is_array = is_instance(data, "dask.array", "Array")
+        if not (is_array or is_instance(data, "dask.dataframe", "DataFrame")):
+            raise ArgumentError(f"Expected a Dask frame or array, not a {type(data).__name__}.")
+        empty = as_table(
+            np.empty((0, *data.shape[1:]), data.dtype) if is_array else data._meta, array_names
+        )
+        assert empty is not None
+        if is_array:
+            from dask.dataframe import from_dask_array
+
+            data = from_dask_array(data.rechunk({1: -1}), columns=list(empty.names))
+        return cls(data, empty)
+
+    def using(self, columns: Sequence[str]) -> "Partitions":
+        """These columns alone, so that Dask reads no others."""
+        keys = dict(zip(self.empty.names, self.frame.columns, strict=True))
+        return Partitions.of(self.frame[[keys[name] for name in columns]])
+
+    def with_vectors(self, vectors: Mapping[str, Any]) -> "Partitions":
+        for name, own in vectors.items():
+            if not is_dask(own):
+                raise PlmxError(f"Beside a Dask frame, {name!r} must be a Dask series or array.")
+        return Partitions.of(self.frame.assign(**vectors))
+
+    def __iter__(self) -> Iterator[Any]:
+        """Each partition in turn, fetched to this process."""
+        return (own.compute() for own in self.frame.to_delayed())
+
+    def mapped(self, lines: Callable[[Any], Floats], names: Sequence[str]) -> Any:
+        """A lazy frame with the same index, whose columns are the lines of each partition."""
+        meta = pd.DataFrame(columns=list(names), index=self.frame._meta.index, dtype=np.float64)
+        return self.frame.map_partitions(partial(_framed, lines, names), meta=meta)
+
+
+def _framed(
+    lines: Callable[[Any], Floats], names: Sequence[str], piece: Any, partition_info: Any = None
+) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(lines(piece).T, index=piece.index, columns=list(names), copy=False)
+    except PlmxError as error:
+        raise in_partition(error, partition_info["number"]) from None
+
+
+def in_partition(error: PlmxError, number: int) -> PlmxError:
+    """A partition does not know how many rows come before it, so its rows count from 0."""
+    return type(error)(f"In partition {number}: {error}")

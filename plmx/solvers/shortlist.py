@@ -1,0 +1,77 @@
+"""A bounded share of the rows of a large source, among which a subsample is chosen."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from plmx.arrays import Floats, Positions
+from plmx.data.columns import Factor
+from plmx.design.blocks import Block, concatenate
+from plmx.design.candidates import POSITION, Candidates
+from plmx.design.plan import Plan
+from plmx.passes.local import Pass
+from plmx.solvers.strata import classes, factor_cells
+from plmx.summaries.thinned import luck
+
+# The rows of each level that a shortlist holds at least, if there are as many.
+_ROWS_A_LEVEL = 32
+MOST_ROWS, _MOST_NUMBERS = 1 << 20, 1 << 23
+
+
+def shortlist(rows: Pass, n_wanted: int, labelled: Positions, seed: int) -> Candidates:
+    """All rows if they are few. Otherwise a uniform sample, with the labelled rows, the ends of
+    each variable and some rows of every level.
+
+    A row's luck depends on its position alone, so not on how the source is cut.
+    """
+    plan, n_obs = rows.plan, rows.count().n_obs
+    most = max(min(MOST_ROWS, _MOST_NUMBERS // len(plan.variables)), 16 * n_wanted)
+    found = rows.reduce(partial(_Listed.of, plan, seed, most / max(n_obs, 1), labelled))
+    if found is None:
+        return Candidates(Block(0, {}, rows.tally), np.empty(0, np.intp), 0)
+    block = concatenate([*found.drawn, found.rare], plan)
+    positions, order = np.unique(block.numbers([POSITION])[0], return_index=True)
+    block = replace(block, values={k: own for k, own in block.values.items() if k != POSITION})
+    block = replace(block.reordered(order), tally=replace(rows.tally, n_obs=len(order)))
+    return Candidates(block, positions.astype(np.intp), n_obs)
+
+
+@dataclass(frozen=True, slots=True)
+class _Listed:
+    plan: Plan
+    seed: int
+    drawn: tuple[Block, ...]
+    rare: Block
+
+    @classmethod
+    def of(
+        cls, plan: Plan, seed: int, share: float, labelled: Positions, block: Block
+    ) -> "_Listed":
+        draws = _luck(block, seed)
+        drawn = (draws < share) | np.isin(block.numbers([POSITION])[0], labelled)
+        rare = _rare(plan, block, draws) if share < 1 else np.arange(1)
+        return cls(plan, seed, (block.reordered(np.flatnonzero(drawn)),), block.reordered(rare))
+
+    def merge(self, other: "_Listed") -> "_Listed":
+        both = concatenate([self.rare, other.rare], self.plan)
+        rare = both.reordered(_rare(self.plan, both, _luck(both, self.seed), every=True))
+        return replace(self, drawn=self.drawn + other.drawn, rare=rare)
+
+
+def _luck(block: Block, seed: int) -> Floats:
+    return luck(block.numbers([POSITION])[0], seed)
+
+
+def _rare(plan: Plan, block: Block, draws: Floats, every: bool = False) -> Positions:
+    """The luckiest rows of each level, and those at the ends of each number's range."""
+    numbers = [own for k, own in block.values.items() if k >= 0 and not isinstance(own, Factor)]
+    found = [np.array([own.argmin(), own.argmax()]) for own in numbers]
+    for codes in (*factor_cells(plan, block), classes(block, 0)):
+        if codes is not None:
+            # In a whole block, these few hold a level's luckiest all but surely.
+            rows = np.flatnonzero(every | (draws * np.bincount(codes)[codes] < 4 * _ROWS_A_LEVEL))
+            rows = rows[np.lexsort((draws[rows], codes[rows]))]
+            ranks = np.arange(len(rows)) - np.searchsorted(codes[rows], codes[rows])
+            found.append(rows[ranks < _ROWS_A_LEVEL])
+    return np.unique(np.concatenate(found))
