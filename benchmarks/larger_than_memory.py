@@ -31,12 +31,15 @@ WORK = {
 }
 
 
-def write(path, seed):
+def sample(n_rows, seed):
     rng = np.random.default_rng(seed)
-    (x1, x2, noise), z = rng.normal(size=(3, FILE_ROWS)), rng.random(FILE_ROWS)
+    (x1, x2, noise), z = rng.normal(size=(3, n_rows)), rng.random(n_rows)
     mean = 0.5 * x1 - 0.3 * x2 + np.sin(6 * z)
-    columns = {"x1": x1, "x2": x2, "z": z, "y": mean + noise, "count": rng.poisson(np.exp(mean))}
-    pyarrow.parquet.write_table(pa.table(columns), path, use_dictionary=False)
+    return {"x1": x1, "x2": x2, "z": z, "y": mean + noise, "count": rng.poisson(np.exp(mean))}
+
+
+def write(path, seed):
+    pyarrow.parquet.write_table(pa.table(sample(FILE_ROWS, seed)), path, use_dictionary=False)
 
 
 def measure(name, paths):

@@ -126,7 +126,8 @@ class SpreadPass(Pass):
         while len(parts) > 1:
             parts = [merge(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
         if self._on_rows is None:
-            total = parts[0].compute()
+            # There is nothing to cull, and looking takes time in the square of the partitions.
+            total = parts[0].compute(optimize_graph=False)
         else:
             total = _watched(parts[0], leaves, self._on_rows)
         if self._counts not in ((), total.counts):
@@ -150,7 +151,9 @@ def _watched(root: Any, leaves: list[Any], on_rows: Callable[[int], object]) -> 
             return root.compute(optimize_graph=False)
     from distributed import as_completed
 
-    total, *counts = client.compute([root, *(own.tally.n_read for own in leaves)])
+    total, *counts = client.compute(
+        [root, *(own.tally.n_read for own in leaves)], optimize_graph=False
+    )
     for _, count in as_completed(counts, with_results=True):
         on_rows(count)
     return total.result()
