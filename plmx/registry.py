@@ -4,14 +4,17 @@ A package offers an estimator through an entry point in the group `plmx.estimato
 its own. Nothing is imported until its name is asked for.
 """
 
+import sys
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar, overload
 
 from plmx.errors import PlmxError, suggestion
 
-__all__ = ["create", "get", "names", "register"]
+__all__ = ["create", "estimators", "get", "name_of", "names", "register", "unregister"]
 
 GROUP = "plmx.estimators"
 _Class = TypeVar("_Class", bound=type)
@@ -33,19 +36,58 @@ def names() -> list[str]:
 
 def get(name: str) -> type:
     """The estimator class with this name."""
-    if name in _registered:
-        return _registered[name]
+    return _registered[name] if name in _registered else _load(_only_point(name))
+
+
+def estimators() -> dict[str, type]:
+    """Every class by its name. This imports every plugin, and warns of each that is broken."""
+    found = dict(_registered)
+    for point in [_only_point(name) for name in names() if name not in found]:
+        try:
+            found[point.name] = _load(point)
+        except PlmxError as error:
+            warnings.warn(str(error), stacklevel=2)
+    return dict(sorted(found.items()))
+
+
+def name_of(estimator: type) -> str:
+    """The name under which a class is installed or registered."""
+    points = [point for own in _installed().values() for point in own]
+    # Its own module is nearly always imported already, so the others need not be.
+    points.sort(key=lambda point: point.value.partition(":")[0] not in sys.modules)
+    # A name that exists in this process alone must not replace one of plmx's own.
+    for name, own in _registered.items():
+        if own is estimator and not estimator.__module__.startswith("plmx."):
+            return name
+    for point in points:
+        with suppress(PlmxError):
+            if _load(point) is estimator:
+                return point.name
+    raise PlmxError(
+        f"{estimator.__name__} has no name by which a file could refer to it. Declare an entry "
+        f"point, or call plmx.registry.register('my_model', {estimator.__name__})."
+    )
+
+
+def _only_point(name: str) -> EntryPoint:
     points = _installed().get(name)
     if points is None:
         raise PlmxError(f"There is no estimator {name!r}. {suggestion(name, names())}")
     if len(targets := sorted({point.value for point in points})) > 1:
         raise PlmxError(f"The name {name!r} is claimed by both {' and '.join(targets)}.")
+    return points[0]
+
+
+def _load(point: EntryPoint) -> type:
     try:
-        return points[0].load()
-    except Exception as error:
+        estimator = point.load()
+        if not isinstance(estimator, type):
+            raise TypeError(f"{estimator!r} is not a class")
+    except (Exception, SystemExit) as error:
         raise PlmxError(
-            f"The estimator {name!r} failed to load from {targets[0]}: {error}"
+            f"The estimator {point.name!r} failed to load from {point.value}: {error}"
         ) from error
+    return estimator
 
 
 def create(name: str, /, *args: Any, **keywords: Any) -> Any:
@@ -72,3 +114,9 @@ def register(name: str, estimator: _Class | None = None) -> _Class | Callable[[_
         raise PlmxError(f"The name {name!r} already belongs to another estimator.")
     _registered[name] = estimator
     return estimator
+
+
+def unregister(name: str) -> None:
+    """Undo `register`."""
+    if _registered.pop(name, None) is None:
+        raise PlmxError(f"{name!r} was not registered. {suggestion(name, _registered)}")

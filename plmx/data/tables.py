@@ -254,12 +254,12 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
         return _array_table(data, array_names)
     if isinstance(data, pd.DataFrame):
         return _Pandas(data)
+    if scipy.sparse.issparse(data):
+        raise ArgumentError("plmx takes no sparse matrices. Give a factor as one column of labels.")
     if isinstance(data, Mapping):
         return _Vectors(data)
     if is_r(data):
         return as_table(r_table(data), array_names) if is_r_table(data) else None
-    if scipy.sparse.issparse(data):
-        raise ArgumentError("plmx takes no sparse matrices. Give a factor as one column of labels.")
     if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch):
         data = sys.modules["pyarrow"].Table.from_batches([data])
     frame = nw.from_native(data, eager_only=True, pass_through=True)
@@ -304,6 +304,6 @@ def _array_table(array: Any, names: Sequence[str] | None) -> Table:
         names = [f"x{j}" for j in range(width)]
     elif len(names) != width:
         raise PlmxError(
-            f"X has {width} features, but the model is expecting {len(names)} features as input."
+            f"X has {width} features, but plmx is expecting {len(names)} features as input."
         )
     return _Matrix(np.asarray(array) if isinstance(array, np.matrix) else array, tuple(names))

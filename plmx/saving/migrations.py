@@ -1,0 +1,31 @@
+"""What brings the records of each earlier format up to the next.
+
+A step maps a kind's name to a function from an old record to its replacement. The records inside
+it have already taken the step. A step never changes once it is released, so it uses NumPy and the
+records alone, and none of plmx's classes.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+from plmx.saving.document import Record, rewritten
+
+Step: TypeAlias = Mapping[str, Callable[[Record], Any]]
+
+# The first step takes format 1 to format 2.
+STEPS: list[Step] = []
+
+
+def current_format() -> int:
+    return 1 + len(STEPS)
+
+
+def migrated(root: Record, version: int) -> Record:
+    for step in STEPS[version - 1 :]:
+        root = rewritten(root, partial(_stepped, step))
+    return root
+
+
+def _stepped(step: Step, record: Record) -> Any:
+    return step[record.kind](record) if record.kind in step else record
