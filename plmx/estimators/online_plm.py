@@ -24,7 +24,9 @@ from plmx.estimators.one_smooth import axis_values, check_one_smooth
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.kernel_fit import KernelFit
-from plmx.solvers.bandwidth import RULES
+from plmx.plotting import canvas
+from plmx.plotting.bandwidth import STEPS, draw_criterion
+from plmx.solvers.bandwidth import RULES, Criteria
 from plmx.solvers.blockwise import LEAST_BLOCK, Blockwise
 from plmx.solvers.curve import Bandwidth
 from plmx.solvers.kernel_plm import Method, Settings
@@ -122,21 +124,47 @@ class OnlinePLM(Estimator):
 
         The default is ``"cv"`` for a model that chose its bandwidth by it, and else ``"gcv"``.
         """
-        criteria, stream = cast(KernelFit, self._fit).solution.criteria, self._fitted
-        state = cast(Method, stream.state)
-        criterion = criterion or ("cv" if state.settings.bandwidth == "cv" else "gcv")
-        check_choice("criterion", criterion, ("gcv", "cv"))
-        if criteria is None:
-            raise PlmxError('method="blockwise" keeps nothing from which to compute a criterion.')
-        if criterion == "cv" and isinstance(state, Pooled) and not state.products:
-            raise PlmxError('The pooled summary holds what "cv" needs only with bandwidth="cv".')
-        given = _read_bandwidth(bandwidth, stream.plan)
+        criteria, criterion = self._criteria(criterion)
+        given = _read_bandwidth(bandwidth, self._fitted.plan)
         if isinstance(given, str) or given.by_term:
             raise PlmxError(f"A criterion needs one number for each axis, not {bandwidth!r}.")
         h = given.common
         if (h < criteria.sample.finest).any():
             raise ResolutionError(f"The cells resolve no bandwidth under {criteria.sample.finest}.")
         return criteria.cv(h) if criterion == "cv" else criteria.gcv(h)
+
+    def bandwidth_path(self, criterion: str | None = None) -> pd.DataFrame:
+        """The `criterion` as the `bandwidth` of each `variable` in turn moves about its value."""
+        finest, plan = self._criteria(criterion)[0].sample.finest, self._fitted.plan
+        rows = []
+        for axis, label in enumerate(plan.labels(plan.smooths[0])):
+            h = self.bandwidth_
+            for own in h[axis] * STEPS[h[axis] * STEPS >= finest[axis]]:
+                h[axis] = own
+                rows.append((label, own, self.bandwidth_criterion(h, criterion)))
+        return pd.DataFrame(rows, columns=["variable", "bandwidth", "criterion"])
+
+    def plot_bandwidth(self, criterion: str | None = None, ax: Any = None) -> Any:
+        """Draw `bandwidth_path`, with a panel for each variable."""
+        path, name = self.bandwidth_path(criterion), self._criteria(criterion)[1]
+        y_name = f"{'GCV' if name == 'gcv' else 'Leave-one-out'} mean squared error"
+        axes = canvas.panels(ax, len(self.bandwidth_))
+        by_variable = path.groupby("variable", sort=False)
+        for panel, used, (label, own) in zip(axes, self.bandwidth_, by_variable, strict=True):
+            h, values = own[["bandwidth", "criterion"]].to_numpy().T
+            draw_criterion(panel, h, values, used, f"Bandwidth for {label}", y_name)
+        return canvas.returned(axes)
+
+    def _criteria(self, criterion: str | None) -> tuple[Criteria, str]:
+        criteria = cast(KernelFit, self._fit).solution.criteria
+        state = cast(Method, self._fitted.state)
+        criterion = criterion or ("cv" if state.settings.bandwidth == "cv" else "gcv")
+        check_choice("criterion", criterion, ("gcv", "cv"))
+        if criteria is None:
+            raise PlmxError('method="blockwise" keeps nothing from which to compute a criterion.')
+        if criterion == "cv" and isinstance(state, Pooled) and not state.products:
+            raise PlmxError('The pooled summary holds what "cv" needs only with bandwidth="cv".')
+        return criteria, criterion
 
     def _default_smooth(self, table: Table) -> Sequence[Any]:
         return [-1]

@@ -100,6 +100,15 @@ class Fit(ABC):
         """
         return None if self.sample is None else replace(self.sample, weights=None)
 
+    def row_weights(self, block: Block, mean: Floats) -> Floats:
+        """The weights under which the residuals should average zero."""
+        return np.ones(block.n_rows) if block.weights is None else block.weights
+
+    def misfit(self, block: Block, mean: Floats) -> Floats:
+        """How far each row lies from the fit, on any scale that ranks them."""
+        weights = 1.0 if block.weights is None else block.weights
+        return (self.observed(block) - mean) ** 2 * weights
+
     def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
         """Residuals that are standard normal if the model holds, and what they are called."""
         # Only the typical noise is wanted, and it can cost as much as a prediction's variance.

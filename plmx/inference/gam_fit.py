@@ -195,6 +195,9 @@ class GAMFit(AdditiveFit):
         event = response if success is None else f"{response} = {success}"
         return f"the log odds of {event}" if link == "logit" else f"the {link} mean of {event}"
 
+    def misfit(self, block: Block, mean: Floats) -> Floats:
+        return np.abs(self._deviance_residuals(block, mean))
+
     def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
         y, scale = self.observed(block), self.noise or 1.0
         scores = quantile_residuals(self.family, y, mean, block.weights, scale)

@@ -85,6 +85,14 @@ class ModalFit(AdditiveFit):
         spread = (weights * residuals) ** 2 @ shares / (self.noise / self.mean_weight or np.nan)
         return spread / np.where(bend > 0, bend, np.nan) ** 2
 
+    def row_weights(self, block: Block, mean: Floats) -> Floats:
+        return super().row_weights(block, mean) * self.robustness_weights(
+            self.observed(block) - mean
+        )
+
+    def misfit(self, block: Block, mean: Floats) -> Floats:
+        return np.abs(self.observed(block) - mean)
+
     def standardised(self, block: Block, mean: Floats) -> tuple[Floats, str]:
         if np.isinf(self.bandwidth):
             return super().standardised(block, mean)
