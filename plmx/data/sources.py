@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
@@ -42,6 +43,9 @@ class Source:
     """
 
     def __init__(self, data: Any, array_names: Sequence[str] | None = None) -> None:
+        if isinstance(data, Source):
+            vars(self).update(vars(data))
+            return
         self._array_names = array_names
         self._rest: Iterable[Any] = ()
         self._columns: Sequence[str] = ()
@@ -125,6 +129,12 @@ class Source:
             source._rest, source.single = spool, False
             yield source
 
+    def head(self, n_rows: int) -> "Source":
+        """The first rows of a repeatable source."""
+        source, rows = Source(self.first.slice(0, 0)), _Head(self, n_rows)
+        source._rest, source.single = list(rows) if self.in_memory else rows, False
+        return source
+
     def batches(self) -> Iterator[Table]:
         """The tables, without the empty one by which a query gives its columns."""
         return islice(self, int(self.is_query or self.partitions is not None), None)
@@ -138,3 +148,16 @@ class Source:
             rest = self._rest
         names = self.first.names if self.first.positional else self._array_names
         return chain([self.first], (one_table(item, names) for item in rest))
+
+
+@dataclass(frozen=True)
+class _Head:
+    tables: Iterable[Table]
+    n_rows: int
+
+    def __iter__(self) -> Iterator[Table]:
+        wanted = self.n_rows
+        for table in self.tables:
+            yield table.slice(0, min(wanted, table.n_rows))
+            if (wanted := wanted - table.n_rows) <= 0:
+                return

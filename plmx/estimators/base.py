@@ -26,6 +26,7 @@ from plmx.errors import (
     check_choice,
     check_count,
     suggestion,
+    warn_of_convergence,
 )
 from plmx.estimators.inputs import extra_columns, model_terms, with_extras
 from plmx.estimators.plots import Plots
@@ -284,6 +285,8 @@ class Estimator(Plots, RegressorMixin, BaseEstimator):
                 raise PlmxError(
                     "The weights are too small to be squared. Multiply them by a constant."
                 )
+            for problem in fit.problems():
+                warn_of_convergence(problem)
             stream.solved.append(fit)
         return stream.solved[0]
 

@@ -1,6 +1,5 @@
 """The Bayesian partially linear model."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
@@ -14,7 +13,7 @@ from plmx.data.tables import Table
 from plmx.design.correlation import GAUSSIAN
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
-from plmx.errors import ConvergenceWarning, PlmxError, check_choice, check_count
+from plmx.errors import PlmxError, check_choice, check_count, warn_of_convergence
 from plmx.estimators.base import Estimator
 from plmx.estimators.bayesian_arguments import read_points, read_settings
 from plmx.estimators.one_smooth import check_one_smooth
@@ -203,11 +202,9 @@ class BayesianPLM(Estimator):
             sampled = gibbs(surface, prior, points, n_draws, burn_in, n_chains, rng)
         draws = fit.named(sampled, n_chains)
         if (sizes := draws.effective_sizes()).min() < min(100, n_draws * n_chains / 10):
-            warnings.warn(
+            warn_of_convergence(
                 f"The Gibbs draws of {sizes.idxmin()!r} are worth only {sizes.min():.0f} "
-                'independent ones. Draw more, or use sampler="exact".',
-                ConvergenceWarning,
-                stacklevel=2,
+                'independent ones. Draw more, or use sampler="exact".'
             )
         return draws
 
@@ -246,11 +243,7 @@ class BayesianPLM(Estimator):
 
     def _solve(self, state: Reconstruction | Process, plan: Plan, tally: Tally) -> BayesianFit:
         fit = BayesianFit(state.solve(tally, self._threads()), plan, tally, self._threads())
-        if not fit.converged:
-            warnings.warn(
-                f"The search for the hyperparameters of {plan.terms.smooths[0].label} did not "
-                f"converge in {state.settings.max_iter} step(s). Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        fit.max_iter = state.settings.max_iter
+        held = state if isinstance(state, Process) else state.sample
+        fit.sample = None if held is None else held.block
         return fit

@@ -1,6 +1,5 @@
 """The generalised additive model."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.smooth_spec import smooth_specs
 from plmx.design.tally import Tally
-from plmx.errors import ConvergenceWarning, PlmxError, check_choice, check_count
+from plmx.errors import PlmxError, check_choice, check_count
 from plmx.estimators import predictions
 from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
@@ -268,12 +267,8 @@ class GAM(Estimator):
         state = state.solved()
         assert state.solution is not None
         fit = GAMFit(state.solution, state.settings, tally, state.meat)
-        self._warn(fit)
+        fit.sample = cast(Thinned, state.sample).block
         return fit
-
-    def _warn(self, fit: GAMFit) -> None:
-        for problem in fit.problems():
-            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
 
 
 def _residuals(kind: str, fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:

@@ -1,6 +1,5 @@
 """The modal partially linear model."""
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
@@ -14,13 +13,17 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.smooth_spec import SmoothSpec, smooth_specs
 from plmx.design.tally import Tally
-from plmx.errors import ConvergenceWarning, PlmxError, TooFewRowsError, check_choice, check_count
+from plmx.errors import PlmxError, TooFewRowsError, check_choice, check_count
 from plmx.estimators import predictions
 from plmx.estimators.base import Estimator
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Smooth
 from plmx.inference.fit import Fit
 from plmx.inference.modal_fit import ModalFit
+from plmx.plotting import canvas
+from plmx.plotting.bandwidth import STEPS, draw_criterion
+from plmx.plotting.outliers import draw_outliers
+from plmx.plotting.scales import find_variable
 from plmx.solvers.modal.ascent import Climber
 from plmx.solvers.modal.bandwidth import RULES
 from plmx.solvers.modal.settings import ModalSettings
@@ -109,14 +112,48 @@ class ModalPLM(Estimator):
 
     def outliers(self, X: Any, y: Any = None, below: float = 0.1) -> pd.DataFrame:
         """The `residual` and `weight` of each row whose weight is `below` a limit, worst first."""
-        if not (isinstance(below, Real) and 0 < below <= 1):
-            raise PlmxError(f"below is a weight between 0 and 1, not {below!r}.")
+        _check_below(below)
         residuals = np.asarray(self.residuals(X, y))
         weights = self._modal.robustness_weights(residuals)
         rows = np.flatnonzero(weights < below)
         rows = rows[np.argsort(-np.abs(residuals[rows]), kind="stable")]
         index = X.index[rows] if isinstance(X, pd.DataFrame) else rows
         return pd.DataFrame({"residual": residuals[rows], "weight": weights[rows]}, index=index)
+
+    def plot_outliers(
+        self,
+        X: Any,
+        y: Any = None,
+        below: float = 0.1,
+        *,
+        against: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw residuals against the fit or a predictor, and mark those that `outliers` lists."""
+        _check_below(below)
+        slot = None if against is None else find_variable(self._fitted.plan, against)
+        residuals = self._residuals(X, y, None)
+        scale, x = self._residual_axis(residuals, slot)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return draw_outliers(ax, residuals, scale, x, self.bandwidth_, below, index)
+
+    def bandwidth_path(self) -> pd.DataFrame:
+        """The slopes' variance over that of least squares, as the `criterion` at each `bandwidth`.
+
+        It is estimated from this fit's residuals.
+        """
+        if np.isinf(self.bandwidth_):
+            raise PlmxError("This fit is least squares, and has no bandwidth.")
+        bandwidths = self.bandwidth_ * STEPS
+        criterion = self._modal.relative_variances(bandwidths)
+        return pd.DataFrame({"bandwidth": bandwidths, "criterion": criterion})
+
+    def plot_bandwidth(self, ax: Any = None) -> Any:
+        """Draw `bandwidth_path`."""
+        h, values = self.bandwidth_path().to_numpy().T
+        (ax,) = canvas.panels(ax, 1)
+        draw_criterion(ax, h, values, self.bandwidth_, "Bandwidth", "Variance over least squares'")
+        return ax
 
     def least_squares(self, X: Any, y: Any = None, sample_weight: Any = None) -> "ModalPLM":
         """A new model, fitted to these rows by least squares on this model's splines."""
@@ -182,15 +219,16 @@ class ModalPLM(Estimator):
     def _solve(self, state: ModalState, plan: Plan, tally: Tally) -> ModalFit:
         if state.solution is None:
             raise TooFewRowsError(state.shortage)
-        fit = ModalFit(state.solution, state.settings, tally)
-        for problem in fit.problems():
-            opening = "" if fit.converged else "The fit did not converge. "
-            warnings.warn(opening + problem, ConvergenceWarning, stacklevel=2)
-        return fit
+        return ModalFit(state.solution, state.settings, tally)
 
 
 def _robustness(fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:
     return [cast(ModalFit, fit).robustness_weights(predictions.residual(fit, block, offset)[0])]
+
+
+def _check_below(below: Any) -> None:
+    if not (isinstance(below, Real) and 0 < float(below) <= 1):
+        raise PlmxError(f"below is a weight between 0 and 1, not {below!r}.")
 
 
 def _read_bandwidth(bandwidth: Any) -> str | float:

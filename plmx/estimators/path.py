@@ -1,14 +1,11 @@
 """The coefficients of a model as it reads more and more of a source."""
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from plmx.data.tables import Table
 from plmx.design.plan import Plan
 from plmx.errors import PlmxError, check_count
 from plmx.inference.coefficients import critical_value
@@ -32,15 +29,18 @@ def coefficient_path(
     in_one_pass = model.cov_type == "classical" and not model._needs_passes(stream)
     points: list[tuple[int, pd.DataFrame, list[set[int]], dict[int, Any]]] = []
     with source.repeated() as tables:
-        n_rows = sum(own.n_rows for own in tables)
+        n_rows = tables.count_rows()
         stops = np.unique(np.arange(n_points + 1) * n_rows // n_points).tolist()
-        for start, stop in pairwise(stops if n_rows else [0, 0]):
-            for table in _between(tables, start, stop) if in_one_pass else ():
-                model.partial_fit(table)
+        unread, rest, n_read = iter(tables), tables.first.slice(0, 0), 0
+        for stop in stops[1:] or [0]:
+            while in_one_pass and n_read < stop:
+                table = rest if rest.n_rows else next(unread)
+                count = min(table.n_rows, stop - n_read)
+                model.partial_fit(table.slice(0, count))
+                rest, n_read = table.slice(count, table.n_rows), n_read + count
             try:
                 if not in_one_pass:
-                    head = _between(tables, 0, stop)
-                    model.fit(list(head) if source.repeatable else head)
+                    model.fit(tables.head(stop))
                 fit = model._fit
             except PlmxError:
                 # The first rows may not determine a fit. Any other fault recurs at the end.
@@ -58,16 +58,6 @@ def coefficient_path(
         parts.append(table.rename_axis("name").reset_index().assign(rows=stop))
     path = pd.concat(parts, ignore_index=True)
     return path[["rows", *path.columns[:-1]]], model
-
-
-def _between(tables: Iterable[Table], start: int, stop: int) -> Iterator[Table]:
-    first = 0
-    for table in tables:
-        if first >= stop:
-            return
-        if table.n_rows and first + table.n_rows > start:
-            yield table.slice(max(start - first, 0), min(stop - first, table.n_rows))
-        first += table.n_rows
 
 
 def _terms(fit: Fit, plan: Plan) -> list[set[int]]:

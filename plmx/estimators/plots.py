@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats, Positions
-from plmx.data.sources import Source
 from plmx.design.blocks import Block
 from plmx.errors import PlmxError, check_choice
+from plmx.estimators import predictions
 from plmx.estimators.path import coefficient_path
 from plmx.estimators.results import Results
 from plmx.inference.residuals import Residuals
@@ -151,10 +151,13 @@ class Plots(Results):
     def _residuals(
         self, X: Any, y: Any, sample_weight: Any, max_rows: int = MOST_ROWS
     ) -> Residuals:
-        stream = self._fitted
-        source = Source(self._with_response(X, y, sample_weight), stream.array_names)
-        tables = source.using(stream.plan.columns(clustered=False))
-        return Residuals.of(self._fit, stream.plan, tables, self._predictor, max_rows)
+        fit, plan = self._fit, self._fitted.plan
+        tables = self._new_rows(X, y, sample_weight).using(plan.columns(clustered=False))
+
+        def predictor(block: Block) -> Floats:
+            return predictions.predictor(fit, block, predictions.offset_of(block, plan))[0]
+
+        return Residuals.of(fit, plan, tables, predictor, max_rows)
 
     def _residual_axis(self, residuals: Residuals, slot: int | None) -> tuple[Scale, Floats]:
         """A predictor, or for None the fitted values."""
@@ -171,7 +174,7 @@ class Plots(Results):
             return 1.0 * np.isin(positions, wanted)
 
         stream = self._fitted
-        tables = Source(X, stream.array_names).using(stream.plan.columns(1, False, False))
+        tables = self._new_rows(X).using(stream.plan.columns(1, False, False))
         tally = self._fit.tally
         return sample_rows(stream.plan, tally, tables, False, score, len(wanted), MOST_ROWS)
 

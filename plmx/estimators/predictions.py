@@ -22,6 +22,10 @@ from plmx.passes.threads import ordered_map
 Lines: TypeAlias = Callable[[Fit, Block, Floats | None], list[Floats]]
 
 
+def offset_of(block: Block, plan: Plan) -> Floats | None:
+    return reduce(np.add, block.numbers(plan.offsets)) if plan.offsets else None
+
+
 def predictor(fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:
     own = fit.mean(block.predictors())
     return [own if offset is None else own + offset]
@@ -90,6 +94,6 @@ class ByRow:
         if keep is not None:
             out[:] = np.nan
         if block.n_rows:
-            offset = reduce(np.add, block.numbers(plan.offsets)) if plan.offsets else None
+            offset = offset_of(block, plan)
             for line, values in zip(out, self.lines(self.fit, block, offset), strict=True):
                 line[slice(None) if keep is None else keep] = values

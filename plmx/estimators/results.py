@@ -90,9 +90,9 @@ class Results(ABC):
         """Each smooth with its effective degrees of freedom, its smoothness and its test."""
         return self._fit.smooth_table()
 
-    def summary(self) -> Summary:
-        """The whole fit, to print or to show in a notebook."""
-        return Summary.of(self._fit, self._fitted.plan, self._fitted.tally)
+    def summary(self, full: bool = False) -> Summary:
+        """The whole fit, to print or to show in a notebook. Long tables are cut unless `full`."""
+        return Summary.of(self._fit, self._fitted.plan, self._fitted.tally, full)
 
     def partial_effect(
         self,
@@ -156,6 +156,11 @@ class Results(ABC):
         """The response less its prediction, or NaN where a value is missing."""
         return self._by_row(X, "raise", predictions.residual, ("residual",), y=y, first_slot=0)
 
+    def _new_rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Source:
+        stream = self._fitted
+        source = Source(X, stream.array_names)
+        return source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
+
     def _by_row(
         self,
         X: Any,
@@ -171,8 +176,7 @@ class Results(ABC):
         check_choice("unseen", unseen, ("raise", "nan"))
         stream = self._fitted
         fit, refuse = self._solved(stream), unseen == "raise"
-        source = Source(X, stream.array_names)
-        source = source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
+        source = self._new_rows(X, y, sample_weight)
         by_row = predictions.ByRow(
             fit, stream.plan, lines, names, refuse, self._threads(), **options
         )

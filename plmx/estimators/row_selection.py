@@ -11,7 +11,7 @@ from plmx.data.columns import Factor
 from plmx.data.sources import Source
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
-from plmx.errors import ArgumentError, PlmxError, check_count, suggestion
+from plmx.errors import ArgumentError, PlmxError, check_count, suggestion, warn_of_convergence
 from plmx.estimators.inputs import model_terms
 from plmx.estimators.subsampled_gam import POOL_ROWS, SubsampledGAM
 from plmx.formula.parser import parse
@@ -124,7 +124,8 @@ def select_rows(
             candidates = selector.candidates(selector.plan)
             selection, full = selector.matched(candidates)
             solution = cast(Solution, full.solution)
-            estimator._warn(GAMFit(solution, full.settings, candidates.block.tally))
+            for problem in GAMFit(solution, full.settings, candidates.block.tally).problems():
+                warn_of_convergence(problem)
         else:
             needed = stated and not selector.settings.family.is_linear
             selection = selector.blind(selector.answered() if needed else None)

@@ -10,9 +10,11 @@ from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, check_choice, check_count
 from plmx.estimators.gam import GAM
+from plmx.estimators.plots import Names
 from plmx.estimators.stream import State, Stream
 from plmx.inference.subsample_fit import SubsampleFit
 from plmx.passes.threads import serial_blas
+from plmx.plotting.chosen_rows import draw_chosen, plotted_variables
 from plmx.solvers.additive_state import AdditiveState
 from plmx.solvers.selection_basis import BASES
 from plmx.solvers.subsample import METHODS, Request, Selector
@@ -107,6 +109,16 @@ class SubsampledGAM(GAM):
         self._stream = stream
         return self
 
+    def plot_rows(self, X: Any, variables: Names = None, ax: Any = None) -> Any:
+        """Draw the chosen rows among those of X, which must be the rows that `fit` was given.
+
+        `variables` are one or two predictors. The default is the first two, with smooths first.
+        """
+        plan, fit = self._fitted.plan, self._subsample
+        slots = plotted_variables(plan, variables)
+        rows = self._predictor_sample(X, fit.selection.rows)
+        return draw_chosen(ax, plan, slots, rows, fit.selection)
+
     @property
     def rows_(self) -> Positions:
         """The chosen rows' positions in the table, counted from 0 with dropped rows included."""
@@ -147,6 +159,4 @@ class SubsampledGAM(GAM):
         )
 
     def _solve(self, state: AdditiveState, plan: Plan, tally: Tally) -> SubsampleFit:
-        fit = SubsampleFit(cast(SubsampleState, state))
-        self._warn(fit)
-        return fit
+        return SubsampleFit(cast(SubsampleState, state))

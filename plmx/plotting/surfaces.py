@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import binary_closing, distance_transform_edt
 
 from plmx.arrays import Floats, Mask
 from plmx.plotting import canvas
@@ -35,7 +35,7 @@ def draw_surfaces(panels: list[tuple[Any, View, Floats]], density: Density) -> N
         values = values[margins <= _VAGUE * np.ma.median(margins)]
     firm = values.compressed()
     low, high = (firm.min(), firm.max()) if len(firm) else (0.0, 0.0)
-    levels = MaxNLocator(14).tick_values(low, high)
+    levels = MaxNLocator(16, steps=[1, 2, 5, 10]).tick_values(low, high)
     colours: dict[str, Any] = {"cmap": "viridis"}
     if low <= 0 <= high:
         colours = {"cmap": "RdBu_r", "norm": CenteredNorm(halfrange=1.15 * np.abs(levels).max())}
@@ -78,7 +78,9 @@ def _far(view: View, rows: tuple[list[Floats], Floats | None] | None) -> Mask:
     # The gaps between the values of a discrete variable are not far from the rows.
     gaps = [np.diff(np.flatnonzero(occupied.any(axis=axis))) for axis in (1, 0)]
     reach = [max(_TOO_FAR * view.n_points, np.median(own) if len(own) else 0) for own in gaps]
-    return distance_transform_edt(~occupied, 1 / np.array(reach)) > 1
+    near = distance_transform_edt(~occupied, 1 / np.array(reach)) <= 1
+    # A small hole is only the chance of a sample.
+    return ~(near | binary_closing(near, iterations=3))
 
 
 def _dots(points: list[Floats], weights: Floats | None) -> list[Floats]:

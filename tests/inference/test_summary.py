@@ -48,7 +48,9 @@ def test_every_estimator_has_one_layout(model):
 
 def test_a_thousand_levels_take_a_few_lines():
     frame = simulated(5000).assign(firm=np.arange(5000) % 1000)
-    summary = IncrementalOLS("y ~ factor(firm) + x1").fit(frame).summary()
+    model = IncrementalOLS("y ~ factor(firm) + x1").fit(frame)
+    summary = model.summary()
+    assert line_of(model.summary(full=True), "factor(firm)[999]")
     assert len(str(summary).splitlines()) < 35
     assert "... and 993 more for factor(firm)" in str(summary)
     assert line_of(summary, "x1")
