@@ -10,7 +10,7 @@ from typing import Any
 
 # About how many values a batch holds: enough rows to share among threads, in some 30 MB.
 _BATCH_VALUES = 1 << 22
-_MOST_ROWS = 1 << 19
+_MOST_ROWS = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)

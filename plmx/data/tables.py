@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,9 +13,12 @@ import pandas as pd
 import scipy.sparse
 
 from plmx.arrays import Floats, Positions
+from plmx.data.columnar import columnar_column, piece_ends
 from plmx.data.columns import Column, Factor, read_column
 from plmx.data.r_frames import is_r, is_r_table, r_table, r_vector
 from plmx.errors import ArgumentError, PlmxError, suggestion
+
+_LONG_PIECE = 1 << 16
 
 
 class Table(ABC):
@@ -103,41 +107,27 @@ class _Pandas(Table):
         return _Pandas(self._frame.iloc[start:stop])
 
 
-class _Narwhals(Table):
-    def __init__(self, frame: nw.DataFrame[Any]) -> None:
+class _Columnar(Table):
+    def __init__(self, frame: Any, names: Sequence[str]) -> None:
         self._frame = frame
-        self.names = tuple(frame.columns)
+        self.names = tuple(names)
         self.n_rows = len(frame)
 
     def _read(self, position: int) -> Column:
-        name = self.names[position]
-        series = self._frame.get_column(name)
-        dtype = series.dtype
-        if dtype in (nw.String, nw.Categorical, nw.Enum):
-            text = series.cast(nw.String)
-            labels = text.drop_nulls().unique(maintain_order=True).to_list()
-            codes = np.full(len(text), -1, dtype=np.int32)
-            if labels:
-                coded = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int32)
-                codes = coded.fill_null(-1).to_numpy()
-            return Factor(codes, np.array(labels, dtype=object), self._declared(series))
-        if dtype == nw.Decimal:
-            series = series.cast(nw.Float64)
-        return read_column(name, series.to_numpy())
+        return columnar_column(self._frame, self.names[position])
 
-    def _declared(self, series: nw.Series[Any]) -> tuple[str, ...] | None:
-        if series.dtype == nw.String:
-            return None
-        if isinstance(series.dtype, nw.Enum):
-            return tuple(series.dtype.categories)
-        # An unordered dictionary lists its labels as they came, unless pandas wrote it.
-        from_pandas = getattr(self._frame.to_native().schema, "pandas_metadata", None)
-        if from_pandas or nw.is_ordered_categorical(series):
-            return tuple(series.cat.get_categories().cast(nw.String).to_list())
-        return ()
+    def chunks(self, most_rows: int) -> Iterator[tuple[int, Table]]:
+        """Cut between the frame's own pieces where they are long, so that none need be joined."""
+        ends = piece_ends(self._frame) if self.n_rows > most_rows else []
+        if len(ends) < 2 or self.n_rows < _LONG_PIECE * len(ends):
+            yield from super().chunks(most_rows)
+            return
+        for first, stop in pairwise([0, *ends]):
+            for start, own in Table.chunks(self.slice(first, stop), most_rows):
+                yield first + start, own
 
     def slice(self, start: int, stop: int) -> Table:
-        return _Narwhals(self._frame[start:stop])
+        return _Columnar(self._frame[start:stop], self.names)
 
 
 class _Vectors(Table):
@@ -264,7 +254,7 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
         data = sys.modules["pyarrow"].Table.from_batches([data])
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return _Narwhals(frame)
+        return _Columnar(data, frame.columns)
     if isinstance(data, list | tuple):
         if not data or _is_table(data[0]):
             return None

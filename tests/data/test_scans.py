@@ -13,6 +13,7 @@ import pytest
 
 from plmx import GAM, IncrementalOLS, OnlinePLM, PlmxError, SubsampledGAM, select_rows
 from plmx.data import scans
+from plmx.data.sources import one_table
 from tests.tables import assert_same_table, blocks, simulated
 
 # A name that each library might take for a pattern, a path or the end of a quotation.
@@ -125,3 +126,22 @@ def test_a_reader_may_reuse_its_memory_and_stays_on_its_thread(cov_type, monkeyp
 
     model = IncrementalOLS("y ~ z", cov_type=cov_type, n_threads=2).fit(tables())
     assert_same_table(model, IncrementalOLS("y ~ z", cov_type=cov_type).fit(whole))
+
+
+@pytest.mark.parametrize("library", [pa, pl])
+def test_a_frame_in_long_pieces_is_cut_between_them(library):
+    frame = simulated(300_000)[["y", "z", "g"]]
+    frame.loc[250_000, "g"] = None
+    pieces = [pa.table(frame)[:0]]
+    pieces += [pa.table(own) for own in blocks(frame, 100_000)]
+    table = pa.concat_tables(pieces)
+    table = table if library is pa else pl.from_arrow(table, rechunk=False)
+    chunks = [(start, own.n_rows) for start, own in one_table(table).chunks(1 << 18)]
+    assert [own for own in chunks if own[1]] == [(j * 100_000, 100_000) for j in range(3)]
+    assert_same_table(*(IncrementalOLS("y ~ z + g").fit(own) for own in (table, frame)))
+
+
+def test_an_arrow_dictionary_may_repeat_a_label_or_hold_a_null():
+    labels = pa.DictionaryArray.from_arrays([0, 1, 2, 3, None, 1], ["a", "b", "a", None])
+    model = IncrementalOLS("y ~ g").fit(pa.table({"y": [1.0, 5, 3, 9, 9, 7], "g": labels}))
+    assert (model.intercept_, *model.coef_, model.n_dropped_) == pytest.approx((2, 4, 2))
