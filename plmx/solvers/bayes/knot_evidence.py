@@ -82,6 +82,12 @@ class KnotEvidence:
         half_log_det = np.log(self._factor.diagonal()).sum() + size * position[-1] / 2
         self.value = float(prior.log_evidence(rows.df, self._squares) - half_log_det)
 
+    def aic(self) -> float:
+        """Up to a constant. Unlike the evidence, it does not charge for too wide a prior."""
+        edf = len(self._weights) - np.trace(cholesky_inverse(self._factor)) / self._ratio
+        df, squares = self._rows.df, self.residuals @ self.residuals + self._rows.least_squares
+        return float(df * np.log(squares) + 2 * edf * df / max(df - edf - 1, 1.0))
+
     def _products(self, part: int) -> tuple[Floats, Floats]:
         rows, own = self._rows, self._parts[part]
         features = self._basis.features(rows.points[:, own], rows.roots[own])

@@ -87,6 +87,8 @@ class Tuner:
         self._n_axes = max(int(self._varies.sum()), 1)
         self._spread = spreads(rows.points)
         self._neighbours = Neighbours(rows.points, self._spread)
+        # Fine fits that were tried for missed detail, and that the evidence turned down.
+        self._passed_over: list[Candidate] = []
 
     def first(self, nu: float, knots: Floats | None) -> Candidate:
         points, settings = self.rows.points, self._settings
@@ -184,6 +186,8 @@ class Tuner:
             needed = max(best.peak.value + _LEAST_GAIN, rival)
             trial = self.tuned(correlation, starts, bool(fine), rival=needed)
             gain = trial.peak.value - best.peak.value
+            if missing and gain < _LEAST_GAIN:
+                self._passed_over.append(trial)
             if gain >= _LEAST_GAIN or taken:
                 best, correlation = trial, trial.correlation
             elif not missing or (shown := shown + (blind and not self._misses_detail(trial))) > 1:
@@ -201,6 +205,24 @@ class Tuner:
         # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
         starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self._misses_detail(own)
         return self.grown(own, value) if starved or own.peak.value > value - _CLOSE else own
+
+    def detailed(self, best: Candidate) -> Candidate:
+        """A finer fit, if the best leaves detail in its residuals and that one predicts better.
+
+        One length scale cannot suit both a large wave and a faint ripple on it. The evidence
+        then calls the ripple noise, and the bands miss it.
+        """
+        if not self._passed_over or self._is_exact(best) or not self._misses_detail(best):
+            return best
+
+        def aic(own: Candidate) -> float:
+            arguments = self.rows, own.correlation, self._settings.prior, self._n_threads
+            return KnotEvidence(*arguments, own.peak.position).aic()
+
+        whole = [own for own in self._passed_over if not self._misses_detail(own)]
+        if not whole or (finer := min([best, *whole], key=aic)) is best:
+            return best
+        return replace(finer, peak=replace(finer.peak, prospect=0.0))
 
 
 def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int) -> Candidate:
@@ -224,6 +246,7 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
         if other.peak.value <= best.peak.value:
             break
         best = other
+    best = tuner.detailed(best)
     if best.peak.prospect < FINE:
         return best
     return tuner.tuned(best.correlation, [best.peak.position], last=True)
