@@ -68,8 +68,7 @@ def _in_agreement(
     narrow = climber.climb(surface, start, least, rough=True)
     if not narrow.point.factored.is_whole:
         return peak
-    covariance = classical_covariance(surface, narrow.point, narrow.point.factored.inverse())
-    metric = Factored.of(contrasts @ covariance @ contrasts.T)
+    metric = Factored.of(_gap_covariance(surface, narrow, peak, contrasts))
     limit = chdtri(max(len(metric.kept), 1), 0.05)
     while peak.point.bandwidth > least:
         gap = contrasts @ (peak.coefficients - narrow.coefficients)
@@ -78,6 +77,16 @@ def _in_agreement(
         bandwidth = max(peak.point.bandwidth / _GUARD_SHRINK, least)
         peak = climber.climb(surface, narrow.point.coefficients, bandwidth)
     return peak
+
+
+def _gap_covariance(surface: Surface, narrow: Peak, wide: Peak, contrasts: Floats) -> Floats:
+    """That of the less precise fit, which under very uneven noise is the wide one."""
+    covariances = [
+        contrasts @ classical_covariance(surface, own, own.factored.inverse()) @ contrasts.T
+        for own in (narrow.point, wide.point)
+        if own.factored.is_whole
+    ]
+    return max(covariances, key=lambda own: np.linalg.slogdet(own)[1])
 
 
 def _slopes(surface: Surface) -> Floats:

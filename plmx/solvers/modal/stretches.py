@@ -5,6 +5,7 @@ rough: the fit chases chance clumps of rows, and the sandwich, which sees one pe
 """
 
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
@@ -22,19 +23,27 @@ _LEAST_ROWS = 25
 _STEADY_ROWS = 100
 # Two standard errors of the logarithm of a median absolute residual, times the root of its rows.
 _CHANCE = 2.3
+# Along a curve, the search for knots adds to the chase, so h goes up to this many times further,
+# and to at most this many scales.
+_CURVE_MARGIN, _WIDEST = 2.0, 10.0
 
 
 def least_steady(line: Line, surface: Surface, sample: Block) -> float:
-    """In scales, within the range of the efficient h. `sample` stands for the surface's rows."""
+    """In scales, and no less than the least efficient h. `sample` stands for the surface's rows."""
     sizes, least = np.abs(line.residuals(sample)), EFFICIENT_GRID[0]
     if not (typical := _quartile_and_median(sizes))[0] > 0:
         return least
-    for rows, share in _stretches(surface.coordinates, sample):
+
+    def needed(rows: Positions, share: float) -> float:
         # A crowd of outliers raises the median, but only wider noise raises the quartile as far.
         low, middle = _quartile_and_median(sizes[rows]) / typical
         noise = min(low, middle * np.exp(-_CHANCE / np.sqrt(len(rows))))
-        least = max(least, noise * min(_STEADY_ROWS / (share * surface.n_rows), 1.0) ** 0.25)
-    return min(least, EFFICIENT_GRID[-1])
+        return noise * min(_STEADY_ROWS / (share * surface.n_rows), 1.0) ** 0.25
+
+    levels = max([least, *starmap(needed, _levels(sample))])
+    curves = max([least, *starmap(needed, _stretches(surface.coordinates, sample))])
+    curves *= min(curves, _CURVE_MARGIN)
+    return max(min(levels, EFFICIENT_GRID[-1]), min(curves, _WIDEST))
 
 
 def _quartile_and_median(sizes: Floats) -> Floats:
@@ -42,16 +51,17 @@ def _quartile_and_median(sizes: Floats) -> Floats:
     return np.partition(sizes, ranks)[ranks]
 
 
-def _stretches(coordinates: Coordinates, sample: Block) -> Iterator[tuple[Positions, float]]:
-    """The rows of each level, and of each stretch of a smooth's variable.
-
-    Each comes with the share of all rows that one of its coefficients rests on.
-    """
+def _levels(sample: Block) -> Iterator[tuple[Positions, float]]:
+    """The rows of each level, with the share of all rows that its coefficient rests on."""
     for values in sample.values.values():
         if isinstance(values, Factor):
             counts = np.bincount(values.codes)
             for code in np.flatnonzero(counts >= _LEAST_ROWS):
                 yield np.flatnonzero(values.codes == code), counts[code] / sample.n_rows
+
+
+def _stretches(coordinates: Coordinates, sample: Block) -> Iterator[tuple[Positions, float]]:
+    """The same for each stretch of a smooth's variable."""
     count = min(sample.n_rows // (2 * _LEAST_ROWS), _MOST_STRETCHES)
     for bases in coordinates.bases if count > 1 else ():
         for x in sample.numbers(bases.spec.slots):
