@@ -147,6 +147,10 @@ class Coordinates:
         kept = np.setdiff1d(self.kept, np.setdiff1d(candidates, free[found]))
         return replace(self, kept=kept), gram[np.ix_(kept, kept)]
 
+    def kept_columns(self, curve: Curve) -> slice:
+        """Where a curve's coefficients stand among those that are kept."""
+        return slice(*np.searchsorted(self.kept, [curve.columns.start, curve.columns.stop]))
+
     def term_of(self, position: int) -> str:
         """The name of the coefficient or curve at a position among those kept."""
         column = self.kept[position]

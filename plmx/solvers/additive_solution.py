@@ -72,6 +72,11 @@ class Solution:
         """Each kept coefficient's effective degrees of freedom."""
         return 1 - self.penalty * self.inverse.diagonal()
 
+    @property
+    def scale(self) -> float:
+        df = max(self.response.n_rows - float(self.edfs.sum()), 1e-6)
+        return 1.0 if self.family.known_scale else self.pearson / df
+
     def score(self, criterion: str) -> float:
         """The criterion, with the terms that make it comparable between bases."""
         if criterion != "reml":

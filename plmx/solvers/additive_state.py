@@ -9,8 +9,9 @@ from plmx.design.layout import Layout
 from plmx.design.plan import Plan
 from plmx.passes.local import HeldRows, Pass, Rows, merged
 from plmx.solvers.additive import fit_gaussian, fit_general, gram_over, response_level
-from plmx.solvers.additive_meat import Meat, find_meat
+from plmx.solvers.additive_meat import FamilyScores, Meat, row_meat
 from plmx.solvers.additive_solution import Settings, Solution
+from plmx.solvers.clustered import with_clusters
 from plmx.solvers.working import Response
 from plmx.summaries.spline_gram import SplineGram
 from plmx.summaries.thinned import Thinned
@@ -93,9 +94,12 @@ class AdditiveState:
         # Sums of squares cannot tell a fit this close from an exact one, but residuals can.
         if solution is None or solution.deviance < 1e-9 * solution.null_deviance:
             solution = fit_general(plan, settings, sample, rows)
-        if settings.cov_type != "classical":
+        if settings.cov_type == "cluster":
+            solution, meat = with_clusters(rows, solution, settings, sample.block.tally)
+        elif settings.cov_type != "classical":
             response = Response.of(plan, sample.block.tally)
-            meat = find_meat(rows, solution, response, settings.cov_type)
+            scores = FamilyScores.of(solution, response, settings.cov_type)
+            meat = row_meat(rows, solution.coordinates, scores)
         return replace(self, solution=solution, sums=sums if self.can_stream else None, meat=meat)
 
     def _joined(self, other: "AdditiveState", rows: Rows | None = None) -> "AdditiveState":

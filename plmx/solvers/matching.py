@@ -35,8 +35,8 @@ def influences(full: Solution, block: Block, n_threads: int) -> tuple[Features, 
     coordinates = full.coordinates
     layout = coordinates.layout
     response = Response.of(layout.plan, block.tally)
-    scorer = FamilyScores(full.family, response, coordinates.raw(full.coefficients), None, 0.0)
-    scores = each_row(lambda own: scorer(own, layout.rows(own)), layout, block, n_threads)
+    scorer = FamilyScores.of(full, response, "hc0")
+    scores = each_row(lambda own: scorer(own, layout.rows(own))[0], layout, block, n_threads)
     matrix = whitener(full.gram + np.diag(full.penalty), 0 * full.penalty)
     mean = (full.penalty * full.coefficients) @ matrix / full.response.n_rows
     return Features(block, layout, coordinates.raw_columns(matrix), scores), mean

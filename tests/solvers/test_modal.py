@@ -107,7 +107,12 @@ def test_the_covariance_matches_its_formula(cov_type):
     leverages = np.clip(slopes * np.sum(w @ inverse * w, axis=1), 0, 0.9)
     scores = w * (p * k * r / (1 - leverages) ** {"hc2": 0.5, "hc3": 1}.get(cov_type, 0))[:, None]
     if cluster:
-        scores = scores.reshape(10, 40, -1).sum(axis=0)
+        scores, sums, totals, masses = (
+            own.reshape(10, 40, -1).sum(axis=0)
+            for own in (scores, w * (p * k)[:, None], p * k * r, p * k)
+        )
+        own = np.sum(sums @ inverse * sums, axis=1, keepdims=True) / masses
+        scores = 39 / 40 * (scores + sums * totals / masses * own / (1 - own))
     factor = {"hc1": n / df, "cluster": 40 / 39 * (n - 1) / df}.get(cov_type, 1)
     expected = factor * inverse @ scores.T @ scores @ inverse
     if cov_type == "classical":

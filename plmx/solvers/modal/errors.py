@@ -8,13 +8,10 @@ import numpy as np
 from plmx.arrays import Floats
 from plmx.bases.rows import QuadraticForm, SplineRows
 from plmx.design.blocks import Block
-from plmx.solvers.additive_meat import Meat, sum_scores
+from plmx.solvers.additive_meat import MOST_LEVERAGE, ClusterScores, Meat, row_meat
 from plmx.solvers.modal.ascent import Peak, ridged
 from plmx.solvers.modal.surface import Line, Point, Surface, prior_of, squared_ratios
 from plmx.solvers.scores import LEVERAGE_POWER
-
-# Above this leverage a row is fitted mostly by itself, and its residual says little.
-MOST_LEVERAGE = 0.9
 
 
 def bread(surface: Surface, point: Point) -> Floats:
@@ -59,15 +56,17 @@ class Influence:
         pulls *= weights if block.weights is None else weights * block.weights
         return residuals, weights, pulls, pulls * (1 - squares)
 
-    def scores(self, power: float, block: Block, rows: SplineRows) -> Floats:
-        """p k r / (1 - leverage)^power. A row that fits itself is given a typical score too."""
+    def scores(self, power: float, block: Block, rows: SplineRows) -> tuple[Floats, Floats]:
+        """p k r / (1 - leverage)^power, and p k. A row that fits itself gets a typical score."""
         residuals, weights, _, leverages = self.of_rows(block, rows)
         scores = residuals * weights
         if power:
             scores /= (1 - np.clip(leverages, 0.0, MOST_LEVERAGE)) ** power
             if (alone := leverages > MOST_LEVERAGE).any():
                 scores[alone] = np.sqrt(scores[alone] ** 2 + self.typical / prior_of(block)[alone])
-        return scores if block.weights is None else scores * block.weights
+        if block.weights is None:
+            return scores, weights
+        return scores * block.weights, weights * block.weights
 
     def left_out(self, block: Block) -> Floats:
         """Each row's residual from the fit without it, by one Newton step from the fit with it.
@@ -80,6 +79,8 @@ class Influence:
         return residuals
 
 
-def modal_meat(surface: Surface, influence: Influence, cov_type: str) -> Meat:
+def modal_meat(surface: Surface, influence: Influence, inverse: Floats, cov_type: str) -> Meat:
     scores = partial(influence.scores, LEVERAGE_POWER.get(cov_type, 0.0))
-    return sum_scores(surface.rows, surface.coordinates, scores, cov_type == "cluster")
+    if cov_type != "cluster":
+        return row_meat(surface.rows, surface.coordinates, scores)
+    return ClusterScores.of(surface.rows, surface.coordinates, scores).left_out_meat(inverse)

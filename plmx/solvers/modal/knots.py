@@ -223,7 +223,7 @@ class _Search:
         loss = total_over(self.rows, partial(_left_out_loss, influence)).values[0]
         if self.settings.cov_type == "cluster":
             # To first order, leaving out each cluster adds its score's square in the metric H^-1.
-            meat = modal_meat(surface, influence, "cluster")
+            meat = modal_meat(surface, influence, inverse, "cluster")
             added = np.sum(inverse * meat.matrix) * meat.n_clusters / max(meat.n_clusters - 1, 1)
             loss = max(loss, peak.point.loss + added)
         return _Trial(rungs, influence.line, loss / peak.point.mass)

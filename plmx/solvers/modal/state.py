@@ -11,7 +11,7 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import build_bases
 from plmx.errors import TooFewRowsError
 from plmx.passes.local import HeldRows, Pass, Rows
-from plmx.solvers.additive_meat import Meat
+from plmx.solvers.additive_meat import MOST_LEVERAGE, Meat
 from plmx.solvers.additive_state import KEPT_ROWS, KNOT_ROWS
 from plmx.solvers.modal.ascent import RIDGE, Peak
 from plmx.solvers.modal.bandwidth import (
@@ -23,13 +23,7 @@ from plmx.solvers.modal.bandwidth import (
     mode_bandwidth,
     narrowed,
 )
-from plmx.solvers.modal.errors import (
-    MOST_LEVERAGE,
-    Influence,
-    bread,
-    classical_covariance,
-    modal_meat,
-)
+from plmx.solvers.modal.errors import Influence, bread, classical_covariance, modal_meat
 from plmx.solvers.modal.knots import choose_bases
 from plmx.solvers.modal.sample import start_sample, with_rare_rows
 from plmx.solvers.modal.settings import Ground, ModalSettings
@@ -184,7 +178,7 @@ def _solution(
     influence = Influence.of(surface, peak, inverse)
     meat = unsupported = None
     if settings.cov_type != "classical":
-        meat = modal_meat(surface, influence, settings.cov_type)
+        meat = modal_meat(surface, influence, inverse, settings.cov_type)
     if not point.factored.is_whole:
         unsupported = influence.typical * inverse @ (RIDGE * surface.gram) @ inverse
     residuals, _, _, leverages = influence.of_rows(sample, coordinates.layout.rows(sample))

@@ -1,0 +1,51 @@
+"""Short runs of the designs on which a default could miss by far."""
+
+import numpy as np
+import pytest
+
+from benchmarks.study.catalogue import tables
+from benchmarks.study.designs import Design
+from plmx import GAM
+
+
+def averages(estimator, design, n_rows, count):
+    cells = (cell for table in tables() if table.estimator == estimator for cell in table.cells)
+    cell = next(own for own in cells if (own.design, own.n_rows) == (design, n_rows))
+    found = [cell.replicate(index) for index in range(count)]
+    return {name: np.mean([own[name] for own in found], axis=0) for name in found[0]}
+
+
+@pytest.mark.parametrize("estimator", ["gam", "modal_plm"])
+def test_clusters_along_a_smooth_are_not_taken_for_its_detail(estimator):
+    found = averages(estimator, "aligned-clusters", 400, 30)
+    assert found["curve"] > 0.88
+    assert found["smooth_test"] < 0.2
+    assert found["rmse"] < 0.4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_clustered_copies_get_the_smoothness_of_the_originals(family):
+    rows = Design(family=family)(400, np.random.default_rng(0)).rows
+    formula = 'y ~ x1 + x2 + x3 + s(z, bs="cr", k=20)'
+    original = GAM(formula, family=family, cov_type="hc3").fit(rows)
+    copies = GAM(formula, family=family, cov_type="cluster", cluster="group")
+    copies.fit(rows.loc[rows.index.repeat(10)])
+    assert copies.edf_ == pytest.approx(original.edf_, rel=0.05)
+    bands = [own.partial_effect("s(z)").se for own in (copies, original)]
+    np.testing.assert_allclose(*bands, rtol=0.1)
+
+
+def test_clusters_that_cut_across_a_smooth_leave_the_estimate_alone():
+    draw = Design(n_clusters=50)(500, np.random.default_rng(0))
+    clustered = GAM(draw.formula, cov_type="cluster", cluster="group").fit(draw.rows)
+    np.testing.assert_allclose(clustered.coef_, GAM(draw.formula).fit(draw.rows).coef_)
+
+
+def test_a_modal_curve_does_not_chase_the_noisy_end():
+    found = averages("modal_plm", "very-unequal", 300, 60)
+    assert found["curve"] > 0.92
+    assert found["rmse"] < 0.33
+
+
+def test_bayesian_bands_cover_a_faint_ripple_on_a_large_wave():
+    assert averages("bayesian_plm", "ripple", 2000, 8)["mean"] > 0.85
