@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from plmx import datasets, r, registry
+from plmx import datasets, plugin, r, registry, testing
 from plmx.errors import (
     ConvergenceWarning,
     NotFittedError,
@@ -17,6 +17,7 @@ from plmx.estimators.incremental_ols import IncrementalOLS
 from plmx.estimators.modal_plm import ModalPLM
 from plmx.estimators.online_plm import OnlinePLM
 from plmx.estimators.row_selection import select_rows
+from plmx.estimators.saving import load
 from plmx.estimators.subsampled_gam import SubsampledGAM
 from plmx.inference.accuracy import gmse, rase
 
@@ -36,8 +37,11 @@ __all__ = [
     "TooFewRowsError",
     "datasets",
     "gmse",
+    "load",
+    "plugin",
     "r",
     "rase",
     "registry",
     "select_rows",
+    "testing",
 ]

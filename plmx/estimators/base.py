@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from tqdm.auto import tqdm
 
 from plmx.data.sources import Source, one_table
@@ -30,15 +30,14 @@ from plmx.errors import (
 )
 from plmx.estimators.inputs import extra_columns, model_terms, with_extras
 from plmx.estimators.plots import Plots
+from plmx.estimators.saving import RUN_PARAMETERS, Saving
+from plmx.estimators.scoring import Scoring
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.covariance import check_covariance
 from plmx.inference.fit import Fit
 from plmx.passes.local import CHUNK_ROWS
 from plmx.passes.threads import serial_blas, thread_count
-
-# These change how a fit is run, and never the model, so shards may differ in them.
-_RUN_PARAMETERS = ("n_threads", "progress", "random_state")
 
 
 @cache
@@ -50,7 +49,7 @@ def _parameter_names(estimator: type) -> tuple[str, ...] | None:
     return tuple(own.name for own in parameters)
 
 
-class Estimator(Plots, RegressorMixin, BaseEstimator):
+class Estimator(Plots, Scoring, RegressorMixin, Saving):
     """A subclass says how to summarise rows (`_start`) and how to solve the summary (`_solve`).
 
     Its constructor takes `formula` and any of the shared arguments below, and only stores them.
@@ -214,7 +213,7 @@ class Estimator(Plots, RegressorMixin, BaseEstimator):
         )
         parameters = self.get_params(deep=False)
         kept = {
-            name: deepcopy(own) for name, own in parameters.items() if name not in _RUN_PARAMETERS
+            name: deepcopy(own) for name, own in parameters.items() if name not in RUN_PARAMETERS
         }
         return Stream(plan, state, least_rows, kept, names, array_names, plan.plain_columns())
 
@@ -294,6 +293,9 @@ class Estimator(Plots, RegressorMixin, BaseEstimator):
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_same(first[k], second[k]) for k in first)
-    if isinstance(first, str | int | float):
+    if isinstance(first, str | int):
         return isinstance(second, str | int | float) and first == second
-    return np.array_equal(first, second)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    floats = all(np.asarray(own).dtype.kind == "f" for own in (first, second))
+    return np.array_equal(first, second, equal_nan=floats)
