@@ -8,7 +8,7 @@ RUN := R_HOME="$(DEV)/lib/R" "$(DEV)/bin/python" -m
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 
 .PHONY: example test lint bench study clean
-.PHONY: sanitize test-clang test-old-cpu test-install test-oldest test-newest
+.PHONY: sanitize test-clang test-plain-c test-old-cpu test-install test-oldest test-newest
 
 example: .envs/example.built
 	"$(EXAMPLE)/bin/python" examples/wages.py
@@ -19,7 +19,7 @@ test: .envs/dev.built
 sanitize: .envs/dev.built
 	scripts/check_kernels.sh "$(DEV)/bin/python" sanitize
 
-test-clang test-old-cpu: test-%: .envs/dev.built
+test-clang test-plain-c test-old-cpu: test-%: .envs/dev.built
 	scripts/check_kernels.sh "$(DEV)/bin/python" $*
 
 test-install:
