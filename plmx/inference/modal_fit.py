@@ -100,13 +100,8 @@ class ModalFit(AdditiveFit):
         return residuals / (self.solution.scale or 1.0), "Residual / robust scale"
 
     def density(self, slots: tuple[int, ...]) -> Block | None:
-        """The sample that placed the knots, which has only the smooths' variables."""
-        values: dict[int, Values] = {
-            slot: own.sample
-            for bases in self.coordinates.bases
-            for margin, sites in zip(bases.spec.margins, bases.sites, strict=True)
-            for slot, own in zip(margin.slots, sites, strict=True)
-        }
+        """A sample of the rows, which has only the smooths' variables."""
+        values: dict[int, Values] = {**self.solution.places}
         if not set(slots) <= values.keys():
             return None
         return Block(len(values[slots[0]]), values, self.tally)

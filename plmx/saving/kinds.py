@@ -240,7 +240,7 @@ _MODAL = [
         "modal_solution",
         modal_state.ModalSolution,
         "coordinates.kept=k coefficients=k inverse=k,k classical=k,k meat.matrix=k,k "
-        "unsupported=k,k residuals=n+1 weights=n+1",
+        "unsupported=k,k residuals=n+1 weights=n+1 places.*!=n+1",
     ),
     Kind("modal_state", modal_state.ModalState, rule=rules.modal_state),
 ]

@@ -120,7 +120,14 @@ def every_result(model, frame):
     fitted = [name for name in dir(type(model)) if name.endswith("_") and name[0] != "_"]
     found |= {name: pd.DataFrame(_flat(getattr(model, name, None))) for name in fitted}
     found |= {f"grid {own}": model.partial_effect(own) for own in model.smooth_table().index}
-    for name in ("anova", "ridge_path", "basis_check", "concurvity", "knot_table"):
+    for name in (
+        "anova",
+        "ridge_path",
+        "basis_check",
+        "concurvity",
+        "knot_table",
+        "bandwidth_path",
+    ):
         with suppress(AttributeError, plmx.PlmxError):
             found[name] = getattr(model, name)()
     return found

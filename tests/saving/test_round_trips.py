@@ -12,6 +12,7 @@ from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,6 +24,7 @@ from plmx import GAM, BayesianPLM, IncrementalOLS, ModalPLM, OnlinePLM, Subsampl
 from plmx.bases import KINDS
 from plmx.families import FAMILIES
 from plmx.formula.parser import MAX_DEPTH
+from plmx.saving.kinds import STATES
 from tests.saving.models import MODELS, PLM, assert_same_results, continued, harmonic, rows
 from tests.tables import streamed
 
@@ -42,6 +44,18 @@ def test_copies_give_every_result_and_go_on(name, reloaded, tmp_path):
         model.merge(before)
         for copy in copies:
             assert_same_results(copy.partial_fit(NEW).merge(reloaded(before)), model, NEW, 1e-12)
+
+
+@pytest.mark.parametrize("name", [*STATES, "harmonic"])
+def test_a_loaded_model_draws_the_same_picture(name, reloaded):
+    def pixels(model):
+        figure = np.ravel(model.plot())[0].figure
+        figure.canvas.draw()
+        plt.close(figure)
+        return np.array(figure.canvas.buffer_rgba())
+
+    model = MODELS[name]()
+    np.testing.assert_array_equal(pixels(reloaded(model)), pixels(model))
 
 
 def _variants():
@@ -244,12 +258,13 @@ def test_a_file_holds_only_the_rows_that_the_manual_states(tmp_path):
     formula = "y ~ x1 + s(z, k=6)"
     for model, most in [
         (IncrementalOLS("y ~ x1 + z"), 10),
-        (ModalPLM(formula), 10),
+        (ModalPLM(formula), 16_384),
         (GAM(formula, cov_type="hc1"), 4096 + 10),
         (SubsampledGAM(formula, n_rows=100, method="uniform"), 100),
     ]:
         held = _rows_held(model, frame, path)
         assert held["u"] == 0
+        assert held["y"] <= (10 if isinstance(model, ModalPLM) else most)
         assert 0 < max(held.values()) <= most
 
 

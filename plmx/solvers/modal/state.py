@@ -43,7 +43,8 @@ class ModalSolution:
     The covariance is `classical`, or the sandwich around `meat` plus `unsupported`, which is for
     directions that no well-weighted row bears on. `unguarded` is the bandwidth before the guard.
     `residuals` are those of a sample, standardised for leverage and sorted, with their `weights`.
-    `commonest` is the sample's commonest response, with its share of the rows.
+    `commonest` is the sample's commonest response, with its share of the rows. `places` has
+    the sample's values of the smooths' variables, which plots draw.
     """
 
     coordinates: Coordinates
@@ -59,6 +60,7 @@ class ModalSolution:
     residuals: Floats
     weights: Floats
     commonest: tuple[float, float]
+    places: dict[int, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +187,7 @@ def _solution(
     residuals /= np.sqrt(1 - np.clip(leverages, 0.0, MOST_LEVERAGE))
     order = np.argsort(residuals)
     values, counts = np.unique(sample.response(()), return_counts=True)
+    slots = [slot for own in coordinates.layout.plan.smooths for slot in own]
     return ModalSolution(
         coordinates,
         peak.coefficients + surface.level * coordinates.constant[coordinates.kept],
@@ -199,4 +202,5 @@ def _solution(
         residuals[order],
         prior_of(sample)[order],
         (float(values[counts.argmax()]), float(counts.max() / sample.n_rows)),
+        {slot: own.copy() for slot, own in zip(slots, sample.numbers(slots), strict=True)},
     )
