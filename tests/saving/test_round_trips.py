@@ -51,8 +51,9 @@ def test_a_loaded_model_draws_the_same_picture(name, reloaded):
     def pixels(model):
         figure = np.ravel(model.plot())[0].figure
         figure.canvas.draw()
+        drawn = np.array(figure.canvas.buffer_rgba())
         plt.close(figure)
-        return np.array(figure.canvas.buffer_rgba())
+        return drawn
 
     model = MODELS[name]()
     np.testing.assert_array_equal(pixels(reloaded(model)), pixels(model))
