@@ -85,7 +85,7 @@ def _variants():
 
 
 @pytest.mark.filterwarnings("ignore::plmx.ConvergenceWarning")
-@pytest.mark.parametrize("model", _variants(), ids=lambda own: type(own).__name__)
+@pytest.mark.parametrize("model", [*_variants()], ids=lambda own: type(own).__name__)
 def test_every_method_family_basis_and_covariance(model, reloaded):
     model.fit(rows(150))
     assert_same_results(reloaded(model), model, rows(150)[:9])
