@@ -15,6 +15,7 @@ from plmx.families.quantile_residuals import quantile_residuals
 from plmx.inference.additive_fit import AdditiveFit
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.smooth_tests import leading_test, variance_test
+from plmx.inference.smoothing_bias import bias_covariance
 from plmx.solvers.additive_meat import Meat
 from plmx.solvers.additive_solution import Settings, Solution
 from plmx.solvers.working import Response
@@ -42,8 +43,7 @@ class GAMFit(AdditiveFit):
             raise TooFewRowsError(
                 f"{plan.terms.text()!r} fits all of its {n_rows} rows exactly, and needs more."
             )
-        known = self.family.known_scale
-        scale = 1.0 if known else solution.pearson / (n_rows - self.edf)
+        known, scale = self.family.known_scale, solution.scale
         inverse, df, n_clusters = solution.inverse, np.inf if known else n_rows - self.edf, 0
         covariance = scale * inverse
         if meat is not None:
@@ -54,7 +54,9 @@ class GAMFit(AdditiveFit):
             )
             df = n_clusters - 1 if n_clusters else df
         name = covariance_name(settings.cov_type, plan.cluster, n_clusters)
-        covariance = self._widened(covariance)
+        # Under the hypothesis of a zero curve, there is no bias to allow for.
+        self._null_covariance = self._widened(covariance)
+        covariance = self._null_covariance + bias_covariance(solution)
         super().__init__(
             solution.coordinates, tally, solution.coefficients, covariance, scale, df, name
         )
@@ -136,10 +138,10 @@ class GAMFit(AdditiveFit):
         return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
     def _test(self, curve: Curve) -> tuple[float, float, float]:
-        solution, kept, df = self.solution, self.coordinates.kept, self.coefficients.df
-        own = slice(*np.searchsorted(kept, [curve.columns.start, curve.columns.stop]))
+        solution, df = self.solution, self.coefficients.df
+        own = self.coordinates.kept_columns(curve)
         estimate, penalty = solution.coefficients[own], solution.penalty[own]
-        covariance = self.covariance[np.ix_(kept[own], kept[own])]
+        covariance = self._null_covariance[own, own]
         if not len(estimate) or not self.noise:
             return np.nan, np.nan, np.nan
         if penalty.all():
