@@ -41,6 +41,25 @@ def test_clusters_that_cut_across_a_smooth_leave_the_estimate_alone():
     np.testing.assert_allclose(clustered.coef_, GAM(draw.formula).fit(draw.rows).coef_)
 
 
+def test_a_slope_that_follows_the_curve_is_covered():
+    found = averages("gam", "binomial", 300, 100)
+    assert found["slopes"][0] > 0.88
+    assert found["curve"] > 0.9
+
+
+def test_a_given_size_keeps_the_plain_bayesian_covariance():
+    draw = Design(dependent=True)(200, np.random.default_rng(0))
+    chosen = GAM('y ~ x1 + s(z, bs="cr", k=10)').fit(draw.rows)
+    fixed = GAM(chosen.formula, sp=chosen.sp_).fit(draw.rows)
+    np.testing.assert_allclose(chosen.vcov(), fixed.vcov(), rtol=1e-6)
+
+
+def test_a_kernel_curve_allows_for_very_unequal_noise():
+    found = averages("online_plm", "very-unequal", 300, 80)
+    assert found["curve"] > 0.87
+    assert found["smooth_test"] < 0.12
+
+
 def test_a_modal_curve_does_not_chase_the_noisy_end():
     found = averages("modal_plm", "very-unequal", 300, 60)
     assert found["curve"] > 0.92

@@ -28,7 +28,7 @@ def incremental_ols():
 
 
 def online_plm():
-    for cell in common(OnlinePLM, 600):
+    for cell in common(OnlinePLM, 500):
         yield "Common designs", cell
     blockwise = fitted(published.InBlocks, method="blockwise", bandwidth="cv")
     for number, n_rows in (1, 500), (2, 500), (3, 2000), (2, 10_000), (2, 1_000_000):
@@ -40,13 +40,13 @@ def online_plm():
 
 
 def gam():
-    for cell in common(GAM, 600):
+    for cell in common(GAM, 800):
         yield "Common designs", cell
     for family in RESPONSES:
         design = Design(dependent=True, family=family)
         measure = fitted(GAM, family=family, link="log" if family == "gamma" else None)
         for n_rows in (300, 3000):
-            yield "Families", Cell(family.replace("_", "-"), n_rows, "", 400, design, measure)
+            yield "Families", Cell(family.replace("_", "-"), n_rows, "", 500, design, measure)
     small = fitted(GAM, 'y ~ s(z, bs="cr", k=10)')
     for n_rows, count in (200, 200), (2000, 200), (100_000, 50):
         cell = Cell("bumps", n_rows, "default", count, published.bumpy_curve, fitted(GAM))
@@ -74,17 +74,23 @@ def modal_plm():
 
 
 def subsampled_gam():
+    def uncentred(design):
+        """The curve's centre depends on which rows were chosen."""
+        return lambda n_rows, rng: replace(design(n_rows, rng), curve=None)
+
+    title = "500 rows by each method"
     for family in ("gaussian", "poisson", "binomial"):
-        design = Design(dependent=True, family=family)
-
-        def draw(n_rows, rng, design=design):
-            # The curve's centre and its test depend on which rows were chosen.
-            return replace(design(n_rows, rng), curve=None, flat=None)
-
+        draw = uncentred(Design(dependent=True, family=family))
         for method in ("orthogonal", "variance", "uniform", "leverage", "matched"):
             measure = fitted(SubsampledGAM, n_rows=500, method=method, family=family)
-            yield "500 rows by each method", Cell(family, 5000, method, 300, draw, measure)
-    rule = published.truncated(fitted(SubsampledGAM, n_rows=300, **published.SUBSAMPLED))
+            yield title, Cell(family, 5000, method, 400, draw, measure)
+    for name, design, sizes in ROBUST:
+        if 5000 in sizes:
+            label = f"orthogonal, {design.errors['cov_type']}"
+            measure = fitted(SubsampledGAM, n_rows=500, **design.errors)
+            yield title, Cell(name, 5000, label, 400, uncentred(design), measure)
+    rule = fitted(SubsampledGAM, n_rows=300, **published.SUBSAMPLED)
+    rule = published.rewritten(rule, ")", ', bs="trunc")')
     for number in (2, 3):
         draw = published.with_idle_slopes(published.additive(number), 3)
         cell = Cell(
@@ -107,15 +113,28 @@ def bayesian_plm():
             cell = Cell(shape, n_rows, "default", 500, published.surface(shape), default)
             yield "Published design", cell
         for label, measure in others.items():
-            yield "Published design", beside(cell, label, measure, 40)
+            yield "Published design", beside(cell, label, measure, 50)
         draw = published.with_idle_slopes(published.surface(shape), 18)
         yield "Published design", Cell(shape, 5000, "default, 20 slopes", 50, draw, default)
     for shape, n_rows in ("smooth", 500), ("smooth", 5000), ("wiggly", 500):
         draw = published.surface(shape, confounded=True)
         yield "Harder surfaces", Cell(f"{shape}-dependent", n_rows, "", 500, draw, default)
-    for name, draw in ({"kinked": published.surface("kinked")} | published.HARD_SURFACES).items():
-        draw = published.with_idle_slopes(draw, 18)
-        yield "Harder surfaces", Cell(name, 2000, "20 slopes", 50, draw, default)
+    hard = {"kinked": published.surface("kinked")} | published.HARD_SURFACES
+    for name, n_rows, count in [
+        ("kinked", 500, 50),
+        ("kinked", 2000, 20),
+        ("steep", 2000, 50),
+        ("peaked", 2000, 50),
+        ("ripple", 500, 50),
+        ("ripple", 2000, 50),
+        ("ripple-2d", 2000, 20),
+        ("long-tailed", 500, 50),
+    ]:
+        draw = published.with_idle_slopes(hard[name], 1000 // count - 2)
+        cell = Cell(name, n_rows, f"{1000 // count} slopes", count, draw, default)
+        yield "Harder surfaces", cell
+    logged = published.rewritten(default, "s(u1, u2)", "s(log(u1), log(u2))")
+    yield "Harder surfaces", beside(cell, "20 slopes, logs", logged)
 
 
 def beside(cell, label, measure, n_replicates=None):

@@ -115,9 +115,9 @@ def additive(number):
     return draw
 
 
-def truncated(measure):
-    """The same measure, with the published truncated-power basis in each smooth."""
-    return lambda draw: measure(replace(draw, formula=draw.formula.replace(")", ', bs="trunc")')))
+def rewritten(measure, old, new):
+    """The same measure, with a change to the draw's formula."""
+    return lambda draw: measure(replace(draw, formula=draw.formula.replace(old, new)))
 
 
 def with_idle_slopes(draw, count):
@@ -164,8 +164,13 @@ def hard_surface(f, n_axes, lognormal=False):
     return draw
 
 
+def ripple(u):
+    return 5 * np.sin(2 * np.pi * u) + 0.05 * np.sin(60 * np.pi * u)
+
+
 HARD_SURFACES = {
-    "ripple": hard_surface(lambda u: 5 * np.sin(2 * np.pi * u) + 0.05 * np.sin(60 * np.pi * u), 1),
+    "ripple": hard_surface(ripple, 1),
+    "ripple-2d": hard_surface(lambda u, v: ripple(u) + v**2, 2),
     "steep": hard_surface(lambda u, v: np.tanh(40 * (u - 0.5)) + v, 2),
     "peaked": hard_surface(lambda u: 1 / (u + 0.02), 1),
     "long-tailed": hard_surface(lambda u, v: np.sin(np.log(u)) + np.log(v) / 2, 2, True),

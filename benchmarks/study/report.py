@@ -69,10 +69,12 @@ COLUMNS = [
 
 
 def figures(replicates):
+    few = len(replicates) < 100 and len(replicates[0].get("errors", ())) > 4
     return {
         heading: summarise(np.array([own[name] for own in replicates], float))
         for heading, name, summarise in COLUMNS
-        if name in replicates[0]
+        # Many slopes in a few samples show only how they cover together.
+        if name in replicates[0] and not (few and heading in ("Bias", "Lowest", "Wald test"))
     }
 
 

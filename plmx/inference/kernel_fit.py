@@ -113,11 +113,9 @@ class KernelFit(Fit):
         if clusters is None or meat is None or places is None or (clusters.counts == 1).all():
             return 1.0
         own = places.totals()
-        pairs = own.counts * (own.counts - 1)
-        spread = own.scatter[:-1] / np.maximum(own.counts - 1, 1)
-        overlap = np.prod(1 + spread / self.solution.bandwidth[:, None] ** 2, axis=0) ** -0.5
+        overlap = own.near_pairs(self.solution.bandwidth) / (own.counts @ (own.counts - 1))
         excess = clusters.scores[0] @ clusters.scores[0] / meat.matrix[0, 0] - 1
-        return 1 + max(excess, 0.0) * float(pairs @ overlap / pairs.sum())
+        return 1 + max(excess, 0.0) * float(overlap)
 
     def _joint_covariance(self) -> Floats:
         """The covariance of the mean residual and the slopes."""
@@ -139,8 +137,10 @@ class KernelFit(Fit):
         return self._correction * bread @ meat @ bread
 
     @property
-    def _coefficient_df(self) -> int:
-        """n - p - q, as in np."""
+    def _coefficient_df(self) -> float:
+        """n - p - q, as in np, unless a rule has fitted the curve's edf to these rows."""
+        if isinstance(self._settings.bandwidth, str) and self.solution.criteria is not None:
+            return self._residual_df
         return self.tally.n_obs - len(self._slopes.kept) - len(self.solution.bandwidth)
 
     def _coefficients(self) -> Coefficients:
@@ -180,7 +180,26 @@ class KernelFit(Fit):
         if derivative is None and self._plan.terms.intercept:
             fitted = fitted - self._means[:, None]
         variance = self._variance(local, fitted[self._slopes.kept], derivative is None)
+        if derivative is None and self._plan.terms.intercept:
+            variance += self._centring_variance(local)
         return self._slopes.contrast @ fitted, np.sqrt(variance)
+
+    def _centring_variance(self, local: Estimate) -> Floats | float:
+        """Where the noise is small, the error of the curve's mean outweighs the local one."""
+        if (meat := self.solution.meat) is None:
+            return 0.0
+        mass = self.solution.gram.mass
+        average = self._correction * meat.matrix[0, 0] / mass
+        return np.maximum(average - 2 * self._local_noise(local), 0.0) / mass
+
+    def _evenness(self) -> float:
+        """The share of a test's degrees of freedom that uneven noise leaves, by Satterthwaite."""
+        if self.solution.meat is None or self.solution.criteria is None:
+            return 1.0
+        sample = self.solution.criteria.sample
+        sites = sample.sites[:, sample.orders[0, :: -(-sample.sites.shape[1] // 256)]]
+        noise = self._local_noise(self.solution.curve.estimate(list(sites)))
+        return float(noise.mean() ** 2 / np.mean(noise**2)) if noise.any() else 1.0
 
     def _local_noise(self, local: Estimate) -> Floats:
         if not self._settings.robust:
@@ -214,7 +233,7 @@ class KernelFit(Fit):
             "edf": partialled.edf - self._plan.terms.intercept,
             "bandwidth": h[0] if len(h) == 1 else tuple(h.tolist()),
             "statistic": statistic,
-            "p_value": fdtrc(df, residual_df, statistic),
+            "p_value": fdtrc(df * self._evenness(), residual_df, statistic),
         }
         return pd.DataFrame([row], index=[self._plan.terms.smooths[0].label])
 

@@ -26,6 +26,12 @@ class ClusterTotals:
     centre: Floats
     scatter: Floats
 
+    def near_pairs(self, bandwidth: Floats) -> float:
+        """The ordered pairs of rows of one cluster that a kernel window holds together."""
+        spread = self.scatter[: len(bandwidth)] / np.maximum(self.counts - 1, 1)
+        overlap = np.prod(1 + spread / bandwidth[:, None] ** 2, axis=0) ** -0.5
+        return float(self.counts * (self.counts - 1) @ overlap)
+
     def grouped(self, codes: NDArray[Any], labels: NDArray[Any]) -> "ClusterTotals":
         """Add up the entries that share a code."""
 

@@ -99,6 +99,16 @@ class Sample(ABC):
                 return n_sites
         return gram.n_rows
 
+    @cached_property
+    def has_local_clusters(self) -> bool:
+        """Whether a cluster's rows lie close together along some axis, without being tied."""
+        if self.clusters is None or self.n_units < self.gram.n_rows:
+            return False
+        own = self.clusters.totals()
+        return bool(
+            (own.scatter[:-1].sum(axis=1) < np.sum(own.counts - 1) * self.spread**2 / 4).any()
+        )
+
     def scale(self, bandwidth: Floats) -> Floats:
         """The distance over which a local fit changes: the bandwidth, or the spread if less."""
         return np.minimum(bandwidth, self.spread)
