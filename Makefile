@@ -45,6 +45,8 @@ bench: .envs/dev.built
 	$(RUN) benchmarks.bayesian_plm
 	$(RUN) benchmarks.larger_than_memory
 	$(RUN) benchmarks.accuracy
+	$(RUN) benchmarks.wide --again
+	$(RUN) benchmarks.wide.report
 
 study: .envs/dev.built
 	$(RUN) benchmarks.study

@@ -9,10 +9,9 @@ import sys
 import tracemalloc
 
 import numpy as np
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from threadpoolctl import threadpool_limits
 
+from benchmarks import peers
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import BayesianPLM
 from plmx.datasets import surface_case
@@ -20,7 +19,7 @@ from r_compare.bridge import from_r, load, prepare
 
 SMOOTH = surface_case("smooth")
 FORMULA, AXES, AT = SMOOTH.formula, SMOOTH.smooth_columns, SMOOTH.points(5000, 12345)
-BAM = "bam(y ~ x1 + x2 + te(u1, u2, u3, k = 7), data = data, discrete = TRUE, nthreads = threads)"
+TENSOR = "y ~ x1 + x2 + te(u1, u2, u3, k = 7)"
 SIDE_BY_SIDE = ["Surface", "Rows", "Peer", "plmx", "Ratio", "Target", "Peer's RMSE", "RMSE"]
 
 
@@ -28,8 +27,8 @@ def rmse(case, estimate):
     return np.sqrt(np.mean((estimate - case.f(AT)) ** 2))
 
 
-def solved(frame, formula=FORMULA, **arguments):
-    model = BayesianPLM(formula, **arguments).fit(frame)
+def solved(frame):
+    model = BayesianPLM(FORMULA).fit(frame)
     model.coef_table()
     return model
 
@@ -52,8 +51,7 @@ def against_scikit_learn():
     for case in map(surface_case, ("smooth", "wiggly", "kinked")):
         frame = case.sample(2000, 0)
         u, y = frame[AXES].to_numpy(), (frame.y - frame[["x1", "x2"]] @ case.beta).to_numpy()
-        kernel = ConstantKernel() * RBF([0.5] * 3) + WhiteKernel(0.1)
-        peer = GaussianProcessRegressor(kernel, normalize_y=True)
+        peer = peers.gaussian_process(len(AXES))
         theirs, _ = best_time(lambda peer=peer, u=u, y=y: peer.fit(u, y), 0, 1)
         yield beside(case, frame, "scikit-learn", theirs, peer.predict(AT[AXES].to_numpy()), "30x")
 
@@ -63,9 +61,10 @@ def against_bam():
     for case in map(surface_case, ("smooth", "wiggly", "kinked")):
         frame = case.sample(100_000, 0)
         # bam's threads clash with those of R's BLAS. It gets the better of the two ways.
-        runs = [best_time(prepare(BAM, data=frame, threads=1), 0, 2)]
+        runs = [best_time(prepare(peers.bam(1), data=frame, formula=TENSOR), 0, 2)]
         with threadpool_limits(1, "blas"):
-            runs.append(best_time(prepare(BAM, data=frame, threads=os.cpu_count()), 0, 2))
+            threaded = prepare(peers.bam(os.cpu_count()), data=frame, formula=TENSOR)
+            runs.append(best_time(threaded, 0, 2))
         theirs, fit = min(runs, key=lambda own: own[0])
         estimate = from_r(prepare("c(predict(fit, at, discrete = FALSE))", fit=fit, at=AT)())
         yield beside(case, frame, "bam", theirs, estimate, "2x")
@@ -83,40 +82,9 @@ def growth():
         yield f"{n_rows:,}", str(model.n_knots_), duration(seconds), f"{peak / 1e6:.0f} MB"
 
 
-def other_work():
-    frames = [surface_case("wiggly").sample(n_rows, 1) for n_rows in (200, 200_000)]
-    for frame in frames:
-        frame["g"], frame["w"] = np.arange(len(frame)) % min(200, len(frame) // 20), 1 + frame.u1
-    models = [solved(frame) for frame in frames]
-
-    def stream(model, frame):
-        model = model.with_fixed_basis()
-        for start in range(0, len(frame), 100):
-            model.partial_fit(frame[start : start + 100])
-        return model.coef_table()
-
-    work = {
-        "Fit": lambda _, frame: solved(frame),
-        "One thread": lambda _, frame: solved(frame, n_threads=1),
-        "Weights, and a factor with 10 or 200 levels": lambda _, frame: solved(
-            frame, FORMULA + " + factor(g)", weights="w"
-        ),
-        "Fit from `with_fixed_basis()`": lambda model, frame: model.with_fixed_basis().fit(frame),
-        "The same by `partial_fit` of 100 rows": stream,
-        "`predict`": BayesianPLM.predict,
-        "`predict_interval`": BayesianPLM.predict_interval,
-        "`sample(1000)`": lambda model, _: model.sample(1000),
-    }
-    for name, run in work.items():
-        pairs = zip(models, frames, strict=True)
-        times = [best_time(lambda run=run, pair=pair: run(*pair), 0.5, 2)[0] for pair in pairs]
-        yield name, *map(duration, times)
-
-
 TABLES = [
     (SIDE_BY_SIDE, [against_scikit_learn, against_bam]),
     (["Rows", "Knots", "Fit", "Memory beyond the input"], [growth]),
-    (["Work on the wiggly surface", "200 rows", "200,000 rows"], [other_work]),
 ]
 
 if __name__ == "__main__":

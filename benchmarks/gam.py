@@ -8,13 +8,12 @@ linear predictor from the true one.
 import tracemalloc
 from pathlib import Path
 
-import mgcv_rust
 import numpy as np
 import pandas as pd
-import polars as pl
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from benchmarks import peers
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import GAM
 from r_compare.bridge import load, prepare
@@ -26,7 +25,6 @@ BIKE = (
     'cnt ~ yr + factor(weathersit) + s(hr, bs="cc", by=factor(workingday){}) + factor(workingday)'
     " + te(temp, hum{}) + s(windspeed{})"
 )
-BAM = "bam(as.formula(formula), data=data, family={}, discrete=TRUE, nthreads=2, knots={})"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -66,7 +64,7 @@ def row(work, peer, theirs, ours, target, errors=()):
 
 def against_bam(n_rows, family, target):
     frame, truth = sample(n_rows, family)
-    theirs, fit = time_in_r(BAM.format(family, "NULL"), data=frame, formula=FORMULA)
+    theirs, fit = time_in_r(peers.bam(family=family), data=frame, formula=FORMULA)
     ours, model = time_fit(frame, family=family)
     own = error(model.predict(frame, scale="link"), truth)
     errors = error(fit.rx2("linear.predictors"), truth), own
@@ -74,10 +72,10 @@ def against_bam(n_rows, family, target):
     if family == "gaussian" and n_rows > 1000:
         new = sample(n_rows, seed=1)[0]
         for work, call, se, target in (
-            ("`predict`", model.predict, "FALSE", "50x"),
-            ("`predict_interval`", model.predict_interval, "TRUE", "20x"),
+            ("`predict`", model.predict, False, "50x"),
+            ("`predict_interval`", model.predict_interval, True, "20x"),
         ):
-            code = f"predict(fit, data, se.fit={se}, n.threads=2)"
+            code = peers.predict_bam(se)
             theirs, ours = (
                 time_in_r(code, fit=fit, data=new)[0],
                 best_time(lambda c=call: c(new), 1)[0],
@@ -88,13 +86,8 @@ def against_bam(n_rows, family, target):
 def against_rust():
     frame, truth = sample(1000)
     X, y = frame[LINEAR + SMOOTH].to_numpy(), frame.y.to_numpy()
-    options = {
-        "predictors": LINEAR + SMOOTH,
-        "k_default": 20,
-        "predictor_basis_map": dict.fromkeys(LINEAR, "parametric"),
-    }
     runs = [
-        best_time(lambda own=method: mgcv_rust.Gam(method=own, **options).fit(X, y), 1)
+        best_time(lambda own=method: peers.mgcv_rust(LINEAR, SMOOTH, own, k=20).fit(X, y), 1)
         for method in ("REML", "fREML")
     ]
     (theirs, fit), (ours, model) = min(runs, key=lambda own: own[0]), time_fit(frame)
@@ -110,45 +103,12 @@ def bike():
     # A discrete bam takes no expression as `by`.
     in_r = same.replace("factor(workingday)", "day")
     data = frame.assign(day=pd.Categorical(frame.workingday.astype(str)))
-    theirs = time_in_r(BAM.format("nb()", "list(hr=c(0, 24))"), data=data, formula=in_r)[0]
+    theirs = time_in_r(
+        peers.bam(family="nb()", knots="list(hr=c(0, 24))"), data=data, formula=in_r
+    )[0]
     for work, formula in (("mgcv's sizes", same), ("plmx's larger sizes", BIKE.format("", "", ""))):
         ours = time_fit(frame, formula, family="negative_binomial", knots={"hr": (0, 24)})[0]
         yield row(f"Bike model, with {work}", "bam", theirs, ours, "2x")
-
-
-def other_work():
-    frames = [sample(n_rows, seed=2)[0] for n_rows in (1000, 1_000_000)]
-    for frame in frames:
-        position = np.arange(len(frame))
-        frame["g"] = np.array(list("abcde"))[position % 5]
-        frame["firm"] = position % min(2000, len(frame) // 20)
-        frame["skewed"], frame["amount"] = np.exp(2 * frame.x1), np.exp(frame.y / 8)
-        frame["count"] = np.floor(3 * frame.amount)
-
-    def fit(formula=FORMULA, data=frames, **arguments):
-        return [time_fit(own, formula, **arguments)[0] for own in data]
-
-    def stream():
-        parts = [[own.iloc[j : j + 1000] for j in range(0, len(own), 1000)] for own in frames]
-        return [best_time(lambda p=p: GAM(FORMULA).fit(iter(p)).coef_table(), 1)[0] for p in parts]
-
-    work = {
-        "Fit from Polars": lambda: fit(data=[pl.from_pandas(own) for own in frames]),
-        "One thread": lambda: fit(n_threads=1),
-        "A stream of 1,000-row blocks": stream,
-        "Four default smooths": lambda: fit("y ~ x1 + s(z1) + s(z2) + s(z3) + s(skewed)"),
-        "`s(z3, by=g) + g`, with text levels": lambda: fit("y ~ s(z3, by=g) + g"),
-        "`te(z1, z3)`": lambda: fit("y ~ te(z1, z3)"),
-        "`s(z1, z3)`": lambda: fit("y ~ s(z1, z3)"),
-        "A random effect with 50 or 2,000 levels": lambda: fit('y ~ s(z3) + s(firm, bs="re")'),
-        '`cov_type="hc3"`': lambda: fit(cov_type="hc3"),
-        '`cov_type="cluster"`': lambda: fit(cov_type="cluster", cluster="firm"),
-        "Gamma": lambda: fit("amount" + FORMULA[1:], family="gamma", link="log"),
-        "Negative binomial": lambda: fit("count" + FORMULA[1:], family="negative_binomial"),
-        "Tweedie": lambda: fit("count" + FORMULA[1:], family="tweedie"),
-    }
-    for name, measure in work.items():
-        yield name, *map(duration, measure())
 
 
 def memory():
@@ -175,5 +135,4 @@ if __name__ == "__main__":
     load("mgcv")
     print_machine()
     print_table(["Work", "Peer", "plmx", "Ratio", "Target", "Errors"], comparisons())
-    print_table(["Work", "1,000 rows", "1,000,000 rows"], other_work())
     print_table(["10,000,000 rows", "Time", "Peak memory beyond the input"], memory())

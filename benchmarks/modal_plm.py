@@ -10,6 +10,7 @@ import sys
 import numpy as np
 from scipy.interpolate import BSpline
 
+from benchmarks import peers
 from benchmarks.timing import best_time, duration, print_machine, print_table
 from plmx import ModalPLM
 from plmx.datasets import modal_case
@@ -17,8 +18,6 @@ from r_compare.bridge import load, prepare
 
 CASE = modal_case("gross")
 FIXED = "y ~ x1 + x2 + x3 + s(t, k=12)"
-LMROB = "suppressWarnings(coef(lmrob(y ~ 0 + x)))[1:3]"
-RLM = "coef(rlm(x, y))[1:3]"
 
 
 def design(frame, model):
@@ -27,24 +26,24 @@ def design(frame, model):
     return np.hstack([frame[["x1", "x2", "x3"]], splines])
 
 
-def fit_time(data, formula=FIXED, budget=1.0, **arguments):
-    return best_time(lambda: ModalPLM(formula, **arguments).fit(data).coef_table(), budget)
+def fit_time(data, formula=FIXED):
+    return best_time(lambda: ModalPLM(formula).fit(data).coef_table(), 1.0)
 
 
 def races():
     frame = CASE.sample(100_000, 0)
     x = design(frame, ModalPLM(FIXED).fit(frame))
     ours = {"`k=12`": fit_time(frame), "k cross-validated": fit_time(frame, CASE.formula)}
-    peers = {
-        name: best_time(prepare(code, x=x, y=frame.y))
-        for name, code in (("lmrob", LMROB), ("rlm", RLM))
+    others = {
+        name: best_time(prepare(f"coef({code})[1:3]", x=x, y=frame.y))
+        for name, code in (("lmrob", peers.LMROB), ("rlm", peers.RLM))
     }
     for work, peer, target in [
         ("`k=12`", "lmrob", 40),
         ("`k=12`", "rlm", 4),
         ("k cross-validated", "lmrob", 10),
     ]:
-        (seconds, table), (theirs, slopes) = ours[work], peers[peer]
+        (seconds, table), (theirs, slopes) = ours[work], others[peer]
         gap = np.max(np.abs(table.estimate[1:] - np.array(slopes)) / table.se[1:])
         yield (
             f"100,000 rows, {work}",
@@ -63,40 +62,9 @@ def growth():
         yield f"{n_rows:,}", *(f"{duration(own)} ({own / n_rows * 1e9:,.0f} ns)" for own in times)
 
 
-def other_work():
-    frames = [CASE.sample(n_rows, 1) for n_rows in (1000, 1_000_000)]
-    for frame in frames:
-        frame["g"] = np.array([f"level {k}" for k in range(20)])[np.arange(len(frame)) % 20]
-    models = [ModalPLM(FIXED).fit(frame) for frame in frames]
-
-    def fits(**arguments):
-        return [fit_time(own, budget=0.3, **arguments)[0] for own in frames]
-
-    def calls(name, **arguments):
-        return [
-            best_time(lambda m=m, f=f: getattr(m, name)(f, **arguments), 0.3)[0]
-            for m, f in zip(models, frames, strict=True)
-        ]
-
-    work = {
-        "Fit with `k=12`": fits,
-        "One thread": lambda: fits(n_threads=1),
-        '`solver="em"`': lambda: fits(solver="em"),
-        '`bandwidth="mode"`': lambda: fits(bandwidth="mode"),
-        "A text factor with 20 levels": lambda: fits(formula=FIXED + " + g"),
-        "Three smooths, cross-validated": lambda: fits(formula="y ~ x1 + s(x2) + s(x3) + s(t)"),
-        "`predict`": lambda: calls("predict"),
-        "`predict_interval`": lambda: calls("predict_interval"),
-        "The same, for an observation": lambda: calls("predict_interval", kind="observation"),
-    }
-    for name, measure in work.items():
-        yield name, *map(duration, measure())
-
-
 PARTS = {
     "races": (["Work", "Peer", "plmx", "Ratio", "Target", "Gap"], races),
     "growth": (["Rows", "`k=12` (a row)", "k cross-validated (a row)"], growth),
-    "other": (["Work", "1,000 rows", "1,000,000 rows"], other_work),
 }
 
 if __name__ == "__main__":

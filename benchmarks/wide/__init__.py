@@ -1,0 +1,1 @@
+"""Speed across the whole interface, beside the fastest peer."""
