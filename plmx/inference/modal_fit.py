@@ -122,7 +122,7 @@ class ModalFit(AdditiveFit):
 
     def _smooth_row(self, curve: Curve) -> tuple[int, float, float, float, float]:
         kept, bases = self.coordinates.kept, self.coordinates.bases[curve.smooth]
-        own = slice(*np.searchsorted(kept, [curve.columns.start, curve.columns.stop]))
+        own = self.coordinates.kept_columns(curve)
         columns = kept[own]
         statistic, df, p_value = working_test(
             self.estimate[columns],
