@@ -29,6 +29,7 @@ class Plugin(Estimator):
 
     # Raise this when the summary changes its form, and write `upgrade`.
     summary_version: ClassVar[int] = 1
+    _plain_sums = False
 
     def __init__(self, formula: str | None = None) -> None:
         self.formula = formula

@@ -120,6 +120,7 @@ class BasisKind(ABC):
     """A value of `bs=`. It turns a request and a sample of the variables into a basis."""
 
     least_size: ClassVar[int] = 3
+    most_size: ClassVar[int | None] = None
     takes_order: ClassVar[bool] = False
     takes_several: ClassVar[bool] = False
     cyclic: ClassVar[bool] = False

@@ -33,6 +33,7 @@ class ThinPlate(BasisKind):
     """`bs="tp"`, in any number of variables. `m` is the order of the penalised derivatives."""
 
     takes_order = takes_several = True
+    most_size = _MOST_CENTRES
 
     def build(self, request: Request, sites: Sequence[Sites]) -> Basis:
         n_axes = len(sites)

@@ -34,7 +34,7 @@ def columnar_column(native: Any, name: str) -> Column:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         codes, labels = (_arrow_codes if is_pyarrow_table(native) else _codes)(series)
         return Factor(codes, np.array(labels, dtype=object), _declared(frame, series))
-    if dtype == nw.Decimal:
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         series = series.cast(nw.Float64)
     return read_column(name, series.to_numpy())
 

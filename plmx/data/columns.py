@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,6 +63,8 @@ def read_column(name: str, values: Any) -> Column:
         # Through pandas, since NumPy would turn a NaN among strings into the text "nan".
         values = pd.Series(values, dtype=None if len(values) else float)
     dtype = values.dtype
+    if values.ndim != 1:
+        raise _holds_containers(name)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
         return values if isinstance(values, np.ndarray) else values.to_numpy()
     if dtype.kind == "c":
@@ -82,7 +87,9 @@ def _read_series(name: str, series: Any) -> Column:
         return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
     if kind in ("timedelta", "timedelta64"):
         return series.astype("timedelta64[ns]").to_numpy()
-    if kind in _NUMBER_KINDS:
+    if kind == "time":
+        return pd.to_timedelta(series.astype(object).map(_since_midnight)).to_numpy()
+    if kind in _NUMBER_KINDS or (kind.startswith("mixed") and _all_real(series)):
         if kind in ("integer", "boolean") and not series.hasnans:
             # Identifiers past 2^53 must stay distinct.
             exact = np.array(series.tolist()) if dtype == np.dtype("O") else series.to_numpy()
@@ -91,10 +98,24 @@ def _read_series(name: str, series: Any) -> Column:
         return series.to_numpy(dtype=np.float64, na_value=np.nan)
     try:
         return as_factor(series)
-    except TypeError as error:
-        raise ArgumentError(
-            f"Column {name!r} holds containers: each argument must be a string or a number."
-        ) from error
+    except (TypeError, NotImplementedError) as error:
+        raise _holds_containers(name) from error
+
+
+def _since_midnight(own: Any) -> Any:
+    if not isinstance(own, time):
+        return pd.NaT
+    return datetime.combine(datetime.min, own, tzinfo=None) - datetime.min
+
+
+def _all_real(series: Any) -> bool:
+    return all(isinstance(own, Real | Decimal) for own in series.dropna())
+
+
+def _holds_containers(name: str) -> ArgumentError:
+    return ArgumentError(
+        f"Column {name!r} holds containers: each argument must be a string or a number."
+    )
 
 
 def as_factor(column: Any) -> Factor:
@@ -125,7 +146,7 @@ def as_numbers(name: str, column: Column) -> Floats:
             raise PlmxError(f"Column {name!r} is categorical, but numbers are needed here.")
         raise PlmxError(
             f"Column {name!r} holds text such as {_least_numeric(present)!r}, but numbers are "
-            "needed here. Convert the column to numbers."
+            "needed here. Convert the column to numbers, or to dates."
         )
     if column.dtype.kind == "M":
         column = column - np.datetime64(0, "s")

@@ -1,6 +1,6 @@
 """The levels of a factor, which may arrive in any block and in any order."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
 
@@ -34,11 +34,14 @@ class Levels:
         return first + _sorted(self.seen.difference(first))
 
 
-def _sorted(labels: Iterable[Label]) -> list[Label]:
+def _sorted(labels: Collection[Label]) -> list[Label]:
     def rank(label: Label) -> tuple[str, Label]:
         return ("", label) if isinstance(label, Real) else (type(label).__name__, label)
 
-    return sorted(labels, key=rank)
+    try:
+        return sorted(labels, key=rank)
+    except TypeError:
+        return sorted(labels, key=str)
 
 
 def label_text(label: Label) -> str:

@@ -11,12 +11,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from narwhals.exceptions import DuplicateError
 
 from plmx.arrays import Floats, Positions
 from plmx.data.columnar import columnar_column, piece_ends
 from plmx.data.columns import Column, Factor, read_column
+from plmx.data.mishaps import check_same_order, why_absent
 from plmx.data.r_frames import is_r, is_r_table, r_table, r_vector
-from plmx.errors import ArgumentError, PlmxError, suggestion
+from plmx.errors import ArgumentError, PlmxError
 
 _LONG_PIECE = 1 << 16
 
@@ -41,10 +43,13 @@ class Table(ABC):
     def column(self, name: str) -> Column:
         count = self.names.count(name)
         if count == 0:
-            raise PlmxError(f"The data has no column {name!r}. {suggestion(name, self.names)}")
+            raise PlmxError(f"The data has no column {name!r}. {self._why_absent(name)}")
         if count > 1:
             raise PlmxError(f"The data has {count} columns named {name!r}.")
         return self._read(self.names.index(name))
+
+    def _why_absent(self, name: str) -> str:
+        return why_absent(name, self.names)
 
     def numbers(self, names: tuple[str, ...]) -> Floats | None:
         """A float64 copy of some columns side by side, or None unless all hold plain numbers."""
@@ -93,6 +98,17 @@ class _Pandas(Table):
 
     def _read(self, position: int) -> Column:
         return read_column(self.names[position], self._frame[self._keys[position]])
+
+    def _why_absent(self, name: str) -> str:
+        if name in self._frame.index.names:
+            return "It is in the index: call reset_index() first."
+        if isinstance(self._frame.columns, pd.MultiIndex):
+            return 'Its columns are a MultiIndex: flatten them, as with columns.map("_".join).'
+        return super()._why_absent(name)
+
+    def with_vectors(self, vectors: Mapping[str, Any]) -> Table:
+        check_same_order({"the table": self._frame, **vectors})
+        return super().with_vectors(vectors)
 
     def _write_numbers(self, names: tuple[str, ...], out: Floats) -> bool:
         # Taking a column from pandas costs as much as converting a small frame whole.
@@ -247,12 +263,16 @@ def as_table(data: Any, array_names: Sequence[str] | None = None) -> Table | Non
     if scipy.sparse.issparse(data):
         raise ArgumentError("plmx takes no sparse matrices. Give a factor as one column of labels.")
     if isinstance(data, Mapping):
+        check_same_order(data)
         return _Vectors(data)
     if is_r(data):
         return as_table(r_table(data), array_names) if is_r_table(data) else None
     if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch):
         data = sys.modules["pyarrow"].Table.from_batches([data])
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    try:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+    except DuplicateError as error:
+        raise PlmxError(f"The data has columns of the same name. {error}") from error
     if isinstance(frame, nw.DataFrame):
         return _Columnar(data, frame.columns)
     if isinstance(data, list | tuple):

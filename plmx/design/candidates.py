@@ -55,6 +55,7 @@ class Candidates:
             masks.append(np.ones(table.n_rows, dtype=bool) if keep is None else keep)
             first_row += table.n_rows
         block = concatenate(blocks, plan)
+        block.tally.check_magnitudes(plan)
         places = None if block.n_rows == first_row else np.flatnonzero(np.concatenate(masks))
         return cls(block, places, block.n_rows)
 

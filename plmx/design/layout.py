@@ -15,8 +15,9 @@ from plmx.bases.splines import Splines
 from plmx.data.columns import Factor, Label
 from plmx.design.blocks import Block
 from plmx.design.matrix import CONSTANT, Design, Key
-from plmx.design.plan import MAX_COLUMNS, Plan
+from plmx.design.plan import Plan
 from plmx.design.smooth_spec import SmoothSpec
+from plmx.design.tally import check_widths
 from plmx.errors import PlmxError
 
 # The margins of a tensor of splines, or one radial basis, or nothing for a random effect.
@@ -105,12 +106,7 @@ class Layout:
                 size += widths[spec.label]
             else:
                 widths[spec.label] = _random_width(spec, sample)
-        if sum(widths.values()) > MAX_COLUMNS:
-            widest = max(widths, key=widths.__getitem__)
-            raise PlmxError(
-                f"The model needs {sum(widths.values()):,} columns, and takes at most "
-                f"{MAX_COLUMNS:,}. Its widest term is {widest!r}, with {widths[widest]:,}."
-            )
+        check_widths(widths)
         positions = {key: place for place, key in enumerate(keys)}
         for term, slots in enumerate(factors):
             for own in product(*(tally.levels[slot].ordered() for slot in slots)) if slots else ():

@@ -77,6 +77,11 @@ class Design:
         coded: list[tuple[int, list[Factor], Floats | None]] = []
         for term in range(len(plan.linear)) if terms is None else terms:
             parts = [block.values[slot] for slot in plan.linear[term]]
+            if plan.origins and len(parts) > 1 and term < len(plan.terms.linear):
+                parts = [
+                    own if isinstance(own, Factor) else own - plan.origins[slot]
+                    for slot, own in zip(plan.linear[term], parts, strict=True)
+                ]
             numbers = [part for part in parts if not isinstance(part, Factor)]
             if len(numbers) == len(parts):
                 keys.append((term, ()))

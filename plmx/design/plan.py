@@ -9,11 +9,15 @@ MAX_COLUMNS = 5_000
 
 @dataclass(frozen=True, slots=True)
 class Domain:
-    """The values that a response may take, and the sentence that says so."""
+    """The values that a response may take, and the sentence that says so.
+
+    With `of_trials` it is a share, and may be written as cbind(successes, failures).
+    """
 
     least: float
     most: float
     rule: str
+    of_trials: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,8 @@ class Plan:
     The response is variable 0. `numeric` are the variables that may not be factors, and
     `max_columns` limits the linear part, counting every level of every factor. `max_rows` is for
     a model that keeps its rows, and `max_products` for one that sums the products of its columns.
-    `bys` has each smooth's `by` variable, or None.
+    `bys` has each smooth's `by` variable, or None. Interactions measure each variable from its
+    entry in `origins`, if there are any.
     """
 
     terms: Terms
@@ -40,6 +45,7 @@ class Plan:
     max_rows: int | None = None
     max_products: int | None = None
     domain: Domain | None = None
+    origins: tuple[float, ...] = ()
 
     @classmethod
     def of(

@@ -21,9 +21,10 @@ from plmx.data.sources import SAMPLE_WEIGHT
 from plmx.data.tables import Table
 from plmx.design.blocks import Block, Values, take
 from plmx.design.plan import Domain, Plan
-from plmx.design.tally import Kind, Tally
+from plmx.design.tally import OUTWEIGHED, Kind, Tally
 from plmx.errors import PlmxError
-from plmx.formula.expressions import evaluate
+from plmx.formula.expressions import evaluate, outcomes
+from plmx.formula.syntax import text
 from plmx.formula.terms import Variable
 
 # Sums of fourth powers, which robust errors need, must not overflow.
@@ -61,7 +62,7 @@ def read_kept(plan: Plan, table: Table, first_row: int = 0) -> tuple[Block, Mask
     n_obs = table.n_rows if keep is None else int(np.count_nonzero(keep))
     n_dropped, n_weightless = table.n_rows - n_complete, n_complete - n_obs
     if not n_obs:
-        return Block(0, {}, Tally(0, n_dropped, n_weightless)), keep
+        return Block(0, {}, Tally(0, n_dropped, n_weightless, empty=reader.empty())), keep
 
     values = {slot: take(own, keep) for slot, own in reader.values.items()}
     if keep is not None or ranges is None:
@@ -74,11 +75,11 @@ def read_kept(plan: Plan, table: Table, first_row: int = 0) -> tuple[Block, Mask
             if not plan.variables[slot].is_factor:
                 refuse_numeric_text(plan.variables[slot].label, own)
             levels[slot] = Levels.of(own)
-    tally = Tally(n_obs, n_dropped, n_weightless, kinds, levels, ranges)
-    tally.check_size(plan)
     if keep is not None:
         weights = None if weights is None else weights[keep]
         cluster = None if cluster is None else cluster[keep]
+    tally = Tally(n_obs, n_dropped, n_weightless, kinds, levels, ranges, *_heaviest(weights))
+    tally.check_size(plan)
     cluster = None if cluster is None else cluster.compacted()
     return Block(n_obs, values, tally, weights, cluster), keep
 
@@ -168,19 +169,36 @@ class _Reader:
         return as_factor(self._column(name))
 
     def weights(self, plan: Plan) -> Floats | None:
+        """The prior weights, times the trials of a response that counts them."""
+        prior, response = self._prior_weights(plan), plan.variables[0]
+        if not (counts := outcomes(response.expression)):
+            return prior
+        if plan.domain is None or not plan.domain.of_trials:
+            raise PlmxError(f'{response.label} needs a GAM with family="binomial".')
+        columns = {name: self._column(name) for name in response.columns}
+        trials = np.zeros(self._table.n_rows)
+        for own in counts:
+            values = np.broadcast_to(evaluate(own, columns), trials.shape)
+            trials += self._not_negative(f"The counts {text(own)!r}", values)
+        return trials if prior is None else trials * prior
+
+    def _prior_weights(self, plan: Plan) -> Floats | None:
         name = SAMPLE_WEIGHT if SAMPLE_WEIGHT in self._table.names else plan.weights
         if name is None:
             return None
         self._suspects.append(name)
         weights = np.ascontiguousarray(as_numbers(name, self._column(name)))
-        bad = (weights < 0) | (weights > LARGEST)
-        if bad.any():
+        return self._not_negative(f"The weights {name!r}", weights)
+
+    def _not_negative(self, subject: str, values: Floats) -> Floats:
+        low, high = _ends(values)
+        if not 0 <= low <= high <= LARGEST and (bad := (values < 0) | (values > LARGEST)).any():
             row = int(bad.argmax())
             raise PlmxError(
-                f"The weights {name!r} are {weights[row]:g} in row {self._first_row + row}. "
-                "A weight must be finite and not negative."
+                f"{subject} are {values[row]:g} in row {self._first_row + row}. They must be "
+                "finite and not negative."
             )
-        return weights
+        return values
 
     def screen(self) -> Floats | None:
         """Each variable's range, or None if some value is missing, undefined or too large."""
@@ -209,6 +227,9 @@ class _Reader:
                 )
             dropped = missing if dropped is None else dropped | missing
         return None if dropped is None else ~dropped
+
+    def empty(self) -> frozenset[str]:
+        return frozenset(name for name, own in self._columns.items() if missing_rows(own).all())
 
     def check_response(self, domain: Domain, ends: Floats, keep: Mask | None) -> None:
         response = self.values[0]
@@ -240,6 +261,18 @@ class _Reader:
                     f"{self._first_row + row}. Values must be finite, and within ±{LARGEST:g}."
                 )
         return ranges
+
+
+def _heaviest(weights: Floats | None) -> tuple[float, int]:
+    """The largest weight, and how many are as nothing beside it."""
+    low, high = (1.0, 1.0) if weights is None else _ends(weights)
+    if weights is None or low >= OUTWEIGHED * high:
+        return high, 0
+    return high, int(np.count_nonzero(weights < OUTWEIGHED * high))
+
+
+def _ends(values: Floats) -> list[float]:
+    return _ranges({0: values}, len(values))[:, 0].tolist()
 
 
 def _ranges(values: dict[int, Values], n_rows: int) -> Floats:

@@ -14,7 +14,7 @@ from plmx.bases.splines import Splines, wrapped
 from plmx.bases.thin_plate import default_order, n_monomials
 from plmx.design.blocks import Block
 from plmx.design.smooth_spec import MarginSpec, SmoothSpec
-from plmx.design.tally import Tally
+from plmx.design.tally import Tally, check_widths
 
 # The most room for a margin, by the smooth's number of variables. Between given ends, sizes are one
 # more than a power of two, so that the knots nest. A stream's summary has about `STREAM_ROOM`.
@@ -86,9 +86,16 @@ def build_bases(
     n_single = sum(
         count for spec, count in zip(specs, counts, strict=True) if len(spec.margins) == 1
     )
+    all_sites = [tuple(margin_sites(margin, sample) for margin in spec.margins) for spec in specs]
+    # Large bases are slow to build, so their sizes are checked first.
+    check_widths(
+        {
+            spec.label: count * prod(map(_least_size, spec.margins, sites))
+            for spec, count, sites in zip(specs, counts, all_sites, strict=True)
+        }
+    )
     built = []
-    for position, (spec, count) in enumerate(zip(specs, counts, strict=True)):
-        sites = tuple(margin_sites(margin, sample) for margin in spec.margins)
+    for position, (spec, count, sites) in enumerate(zip(specs, counts, all_sites, strict=True)):
         if len(space := (within or {}).get(position, ())) == len(sites):
             sites = tuple(
                 (replace(own[0], allowed=raw.breaks),) if isinstance(raw, Splines) else own
@@ -155,6 +162,10 @@ def n_polynomials(margin: MarginSpec) -> int:
     """The functions that a thin plate leaves free. A bad m is refused when it is built."""
     order = margin.order[0] if margin.order else default_order(len(margin.slots))
     return n_monomials(len(margin.slots), int(np.clip(order, 1, 6)))
+
+
+def _least_size(margin: MarginSpec, sites: Sequence[Sites]) -> int:
+    return min(margin.size or 4, max(len(own.distinct) for own in sites))
 
 
 def _first_room(spec: SmoothSpec, margin: MarginSpec, single: int) -> int:

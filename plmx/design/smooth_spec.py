@@ -166,6 +166,8 @@ def _margin(
         given = None
     if size is not None:
         size = _whole(label, "k", size, KINDS[kind].least_size)
+        if size > (most := KINDS[kind].most_size or MAX_COLUMNS):
+            raise PlmxError(f'{label} has too large a k: bs="{kind}" takes at most {most:,}.')
     elif given is None or only_ends:
         size = KINDS[kind].fixed_size
         if size is None and pinned and len(slots) == 1:

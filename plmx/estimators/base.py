@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from tqdm.auto import tqdm
 
 from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
+from plmx.design.origins import check_same_origins, find_origins
 from plmx.design.plan import Plan
 from plmx.design.reading import LARGEST
 from plmx.design.tally import Tally
@@ -34,6 +36,7 @@ from plmx.estimators.saving import RUN_PARAMETERS, Saving
 from plmx.estimators.scoring import Scoring
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
+from plmx.inference.coefficients import as_written
 from plmx.inference.covariance import check_covariance
 from plmx.inference.fit import Fit
 from plmx.passes.local import CHUNK_ROWS
@@ -68,6 +71,8 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
     _joint_smooth: ClassVar[bool] = False
     # Whether `fit` solves at once, so that it is what warns.
     _solves_in_fit: ClassVar[bool] = False
+    # Whether rows are summed in plain doubles, and the fit is the same from any origin.
+    _plain_sums: ClassVar[bool] = True
     _stream: Stream
 
     def __new__(cls, *args: Any, **keywords: Any) -> Self:
@@ -138,7 +143,10 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         """The tables that `fit` was given, and an empty stream for them."""
         source = Source(X)
         stream = self._open(source.first, y is not None)
-        source = source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
+        first = source.first
+        source = source.with_vectors(extra_columns(first, stream.plan, y, sample_weight))
+        if self._plain_sums and source.in_memory and (origins := find_origins(stream.plan, source)):
+            stream = self._open(first, y is not None, origins)
         return source.using(stream.plan.columns()), stream
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -172,23 +180,25 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
             self._check_parameters(self._stream, "were changed since this model began")
             own = self._stream
         else:
-            theirs = other._stream
+            theirs, origins = other._stream, other._stream.plan.origins
             columns = [own.label for s in theirs.plan.terms.smooths for own in s.variables]
-            own = self._open_for(theirs.input_names, theirs.array_names, True, columns)
+            own = self._open_for(theirs.input_names, theirs.array_names, True, columns, origins)
         if own.plan.terms != other._stream.plan.terms:
             raise PlmxError(
                 f"The two models differ in their terms: {own.plan.terms.text()!r} and "
                 f"{other._stream.plan.terms.text()!r}."
             )
+        check_same_origins(own.plan, other._stream.plan)
         self._stream = self._in_one_pass(own).merge(
             other._in_one_pass(other._stream), self._threads()
         )
         return self
 
-    def _open(self, table: Table, has_y: bool) -> Stream:
+    def _open(self, table: Table, has_y: bool, origins: tuple[float, ...] = ()) -> Stream:
         by_position = table.positional or self.formula is None
         columns = self._default_smooth(table) if self.formula is self.smooth is None else ()
-        return self._open_for(table.names, table.names if by_position else None, has_y, columns)
+        array_names = table.names if by_position else None
+        return self._open_for(table.names, array_names, has_y, columns, origins)
 
     def _open_for(
         self,
@@ -196,6 +206,7 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         array_names: tuple[str, ...] | None,
         response: Variable | bool,
         default_smooth: Sequence[Any] = (),
+        origins: tuple[float, ...] = (),
     ) -> Stream:
         check_choice("missing", self.missing, ("drop", "raise"))
         check_covariance(self.cov_type, self.cluster)
@@ -208,9 +219,8 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         smooths = [columns] if self._joint_smooth and columns else [[own] for own in columns]
         cluster = None if self.cluster is None else str(self.cluster)
         terms = model_terms(self.formula, smooths, names, (self.weights, cluster), response)
-        plan, state, least_rows = self._start(
-            Plan.of(terms, self.weights, cluster, self.missing == "drop")
-        )
+        plan = Plan.of(terms, self.weights, cluster, self.missing == "drop")
+        plan, state, least_rows = self._start(replace(plan, origins=origins) if origins else plan)
         parameters = self.get_params(deep=False)
         kept = {
             name: deepcopy(own) for name, own in parameters.items() if name not in RUN_PARAMETERS
@@ -276,10 +286,17 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
     def _solved(self, stream: Stream) -> Fit:
         """The fit, which is solved once. Waiting rows go into a copy, so asking changes nothing."""
         if not stream.solved:
-            stream.check_rows()
-            state = stream.flushed(self._threads()).state
-            with serial_blas:
-                fit = self._solve(state, stream.plan, stream.tally)
+            if self._plain_sums:
+                stream.tally.check_weights(stream.plan)
+            try:
+                stream.check_rows()
+                state = stream.flushed(self._threads()).state
+                with serial_blas:
+                    fit = self._solve(state, stream.plan, stream.tally)
+            except TooFewRowsError as error:
+                raise TooFewRowsError(f"{error}{stream.tally.shortage(stream.plan)}") from None
+            if self._plain_sums:
+                fit.coefficients = as_written(fit.coefficients, stream.plan, fit.tally)
             if fit.mean_weight < 1 / LARGEST and self.cov_type != "classical":
                 raise PlmxError(
                     "The weights are too small to be squared. Multiply them by a constant."

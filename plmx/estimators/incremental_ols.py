@@ -52,6 +52,8 @@ class IncrementalOLS(Estimator):
         Whether to show a progress bar. The default shows one for long work in a terminal.
     """
 
+    _plain_sums = False
+
     def __init__(
         self,
         formula: str | None = None,

@@ -57,7 +57,7 @@ def model_terms(
 def _column(column: Any, names: Sequence[str]) -> str:
     if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
         return names[int(column)]
-    if column not in names:
+    if str(column) not in names:
         raise PlmxError(f"smooth={column!r} is not a column. {suggestion(column, names)}")
     return str(column)
 

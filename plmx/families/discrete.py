@@ -21,9 +21,16 @@ class Binomial(Family):
     canonical = "logit"
     known_scale = True
     domain = Domain(
-        0.0, 1.0, "A binomial response lies from 0 to 1: give proportions, with trials as weights."
+        0.0,
+        1.0,
+        "A binomial response lies from 0 to 1. For counts, write cbind(successes, failures).",
+        of_trials=True,
     )
     bounds = (0.0, 1.0)
+
+    @property
+    def reachable_bound(self) -> float | None:
+        return 1.0 if self.link.name == "log" else None
 
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
@@ -66,6 +73,10 @@ class Poisson(Family):
     canonical: ClassVar[str | None] = "log"
     known_scale = counts = True
     domain = Domain(0.0, np.inf, "A count cannot be negative.")
+
+    @property
+    def reachable_bound(self) -> float | None:
+        return None if self.link.name == "log" else 0.0
 
     def variance(self, mean: Floats) -> Floats:
         return mean

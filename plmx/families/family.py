@@ -91,6 +91,11 @@ class Family(ABC):
         """Whether the fit is weighted least squares."""
         return False
 
+    @property
+    def reachable_bound(self) -> float | None:
+        """A bound of the mean that a response may equal, and that a finite predictor gives."""
+        return None
+
     def describe(self) -> str:
         return f"{self.title}, {self.link.name} link"
 

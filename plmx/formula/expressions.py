@@ -92,6 +92,12 @@ def is_invertible(node: Node) -> bool:
     return isinstance(node, Name)
 
 
+def outcomes(node: Node) -> tuple[Node, ...]:
+    """The two arguments of cbind(successes, failures), or nothing for any other expression."""
+    is_pair = isinstance(node, Call) and node.function == "cbind" and len(children(node)) == 2
+    return children(node) if is_pair else ()
+
+
 def check_expression(node: Node) -> None:
     """Refuse whatever `evaluate` cannot compute, before any data is read."""
     for part in walk(node):
@@ -105,10 +111,7 @@ def _arguments(call: Call) -> list[Node]:
     if call.function in _TERM_CALLS:
         raise PlmxError(f"{text(call)} must be a term of its own, not part of another.")
     if call.function == "cbind":
-        raise PlmxError(
-            "Formulas have no cbind. For successes and failures, write I(s / (s + f)) as the "
-            "response, and give a column of s + f as weights."
-        )
+        raise PlmxError("cbind(successes, failures) can only be the whole left side of a formula.")
     if call.function not in FUNCTIONS:
         known = sorted([*FUNCTIONS, *_TERM_CALLS])
         raise PlmxError(
@@ -153,6 +156,9 @@ def _number(node: Node, columns: Mapping[str, Column]) -> Any:
             for operator, operand in rest:
                 result = _apply(operator, result, _number(operand, columns))
             return result
+        case Call("cbind"):
+            successes, failures = (_number(part, columns) for part in outcomes(node))
+            return np.where(successes + failures == 0, 0.0, successes / (successes + failures))
         case Call(function):
             return FUNCTIONS[function][0](*(_number(part, columns) for part in _arguments(node)))
     raise PlmxError(f"The text {text(node)} can only be compared with a column, by == or !=.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from plmx.errors import PlmxError
-from plmx.formula.expressions import FACTOR_CALLS, SMOOTH_CALLS, check_expression
+from plmx.formula.expressions import FACTOR_CALLS, SMOOTH_CALLS, check_expression, outcomes
 from plmx.formula.syntax import (
     Call,
     Chain,
@@ -21,6 +21,7 @@ from plmx.formula.syntax import (
 )
 
 MAX_TERMS = 5_000
+MAX_ORDER = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +132,15 @@ def expand(left: Node | None, right: Node, columns: Iterable[str]) -> Terms:
 
 def _response(node: Node) -> Variable:
     if isinstance(node, Constant):
-        raise PlmxError("The left side of a formula must be a column, or an expression of one.")
+        raise PlmxError(
+            "The left side of a formula must be a column, or an expression of one. Put a column "
+            "whose name is a number in backticks."
+        )
+    if counts := outcomes(node):
+        for own in counts:
+            check_expression(own)
+        if column_names(node):
+            return Variable(node, text(node), False, column_names(node), text(node, True))
     return Variable.of(node)
 
 
@@ -189,6 +198,7 @@ class _Algebra:
                 self.intercept = (value == 1) == adding
                 return {}
             case Dot():
+                self._spend(len(self._dot))
                 return self._limited(self._single(Name(name)) for name in self._dot)
             case Group(inner) | Unary("+", inner):
                 return self.products(inner, adding)
@@ -202,7 +212,10 @@ class _Algebra:
                 return result
             case Name() | Call():
                 return {self._single(node): None}
-        raise PlmxError(f"{text(node)} is not a term. Put arithmetic and comparisons in I().")
+        raise PlmxError(
+            f"{text(node)} is not a term. Put arithmetic and comparisons in I(), and a column "
+            "whose name is a number in backticks."
+        )
 
     def _single(self, node: Node) -> frozenset[int]:
         return frozenset([self.numbers.setdefault(node, len(self.numbers))])
@@ -235,16 +248,21 @@ class _Algebra:
         return result
 
     def _cross(self, left: _Products, right: _Products) -> _Products:
-        self._work += len(left) * len(right)
+        self._spend(len(left) * len(right))
+        return self._limited(a | b for a in left for b in right)
+
+    def _spend(self, work: int) -> None:
+        self._work += work
         if self._work > 200 * MAX_TERMS:
             raise _too_many_terms()
-        return self._limited(a | b for a in left for b in right)
 
     @staticmethod
     def _limited(products: Iterable[frozenset[int]], into: _Products | None = None) -> _Products:
         result = {} if into is None else into
         for product in products:
             result[product] = None
+            if len(product) > MAX_ORDER:
+                raise PlmxError(f"An interaction may have at most {MAX_ORDER} variables.")
             if len(result) > MAX_TERMS:
                 raise _too_many_terms()
         return result

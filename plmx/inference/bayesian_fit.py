@@ -12,6 +12,7 @@ from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
+from plmx.design.origins import about_zero
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.inference.coefficients import Coefficients, critical_value
@@ -117,6 +118,10 @@ class BayesianFit(Fit):
     def named(self, sampled: Sampled, n_chains: int) -> Draws:
         """Draws under the names of `coef_table`, with "sigma2" and "f"."""
         coefficients = sampled.coefficients @ self._uncentre.T
+        if self._plan.origins:
+            keys = self.coefficients.keys
+            matrix = rekeyed(about_zero(self._plan, self.tally, keys), keys, self._keys, 2)
+            coefficients = coefficients @ matrix.T
         names = dict(zip(self.coefficients.keys, self.coefficients.names, strict=True))
         pairs = zip(self._keys, coefficients.T, strict=True)
         draws = {names[key]: own for key, own in pairs if key in names}

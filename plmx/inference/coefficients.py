@@ -1,6 +1,6 @@
 """The linear part's estimates, and the tables that are made from estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 
@@ -10,6 +10,9 @@ from scipy.special import stdtr, stdtrit
 
 from plmx.arrays import Floats
 from plmx.design.matrix import Key
+from plmx.design.origins import about_zero, check_aliased
+from plmx.design.plan import Plan
+from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 
 
@@ -58,3 +61,15 @@ class Coefficients:
             index=list(self.names),
             columns=["estimate", "se", "statistic", "p_value", "lower", "upper"],
         )
+
+
+def as_written(solved: Coefficients, plan: Plan, tally: Tally) -> Coefficients:
+    """The coefficients of the formula's own columns, unless rounding has taken some."""
+    aliased = np.isnan(solved.estimate)
+    if aliased.any():
+        check_aliased(plan, tally, [solved.keys[j] for j in np.flatnonzero(aliased)])
+    if not plan.origins:
+        return solved
+    matrix = about_zero(plan, tally, solved.keys) * ~aliased
+    estimate = np.where(aliased, np.nan, matrix @ np.nan_to_num(solved.estimate))
+    return replace(solved, estimate=estimate, lines=solved.lines @ matrix.T)

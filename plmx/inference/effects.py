@@ -169,7 +169,9 @@ def _linear_effect(
         block = replace(block, values=block.values | {slot: np.ones(block.n_rows)})
     coefficients = fit.coefficients
     own = np.flatnonzero([key[0] == term for key in coefficients.keys])
-    x = Design.of(block, plan, [term]).expanded([coefficients.keys[j] for j in own])
+    x = Design.of(block, replace(plan, origins=()), [term]).expanded(
+        [coefficients.keys[j] for j in own]
+    )
     estimate, covariance = coefficients.estimate[own], coefficients.covariance[np.ix_(own, own)]
     aliased = np.where(x[np.isnan(estimate)].any(axis=0), np.nan, 0.0)
     variance = np.maximum(quadratic_forms(np.nan_to_num(covariance), x), 0.0)

@@ -218,6 +218,7 @@ class Pass:
                 if self._on_rows is not None:
                     self._on_rows(own.n_read)
                 yield from results
+        self.tally.check_magnitudes(self.plan)
         self.own_tally = tally
         if kept is not None:
             self._remembered = {most_rows: kept}

@@ -178,7 +178,7 @@ class Criteria:
     def _gap(self, trial: _Trial, finer: _Trial) -> float:
         """The largest change in a slope between two fits, in standard errors."""
         slopes = finer.slopes
-        if not len(slopes.kept) or self.regression.is_nearly_exact(slopes.rss):
+        if not (len(slopes.kept) and slopes.rss) or self.regression.is_nearly_exact(slopes.rss):
             return 0.0
         noise = max(slopes.rss, trial.slopes.rss) / max(self.sample.n_units - finer.edf, 1.0)
         se = np.sqrt(noise * cholesky_inverse(slopes.factor).diagonal())

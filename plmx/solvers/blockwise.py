@@ -71,6 +71,7 @@ class Blockwise:
         return rows.fold(self, add, LARGEST_BLOCK)
 
     def _add(self, block: Block, plan: Plan, n_threads: int) -> "Blockwise":
+        block.tally.check_magnitudes(plan)
         settings, before = self.settings, self.sums
         z = block.numbers(plan.smooths[0])
         sample = RowSample(Design.of(block, plan), z, block.weights, cluster_places(block, z))

@@ -10,6 +10,7 @@ from plmx.arrays import Codes, Floats, Positions
 from plmx.data.sources import Source
 from plmx.design.candidates import Candidates, numbered, without_response
 from plmx.design.plan import Plan
+from plmx.design.tally import Tally
 from plmx.errors import PlmxError, TooFewRowsError
 from plmx.passes.spread import pass_over
 from plmx.solvers.additive_solution import Settings, Solution
@@ -90,7 +91,7 @@ class Selector:
         labelled, rng = self._start(candidates)
         basis = SelectionBasis.of(self.plan, self.settings, block)
         n_columns = basis.n_coefficients()
-        self._check_coefficients(n_columns)
+        self._check_coefficients(n_columns, block.tally)
         if request.method in RULES:
             basis = self._greedy_basis(basis, n_columns)
         strata = factor_cells(self.plan, block)
@@ -138,12 +139,13 @@ class Selector:
         every = pass_over(self.plan, self.source, n_threads=self.n_threads, on_rows=self.on_rows)
         state = AdditiveState(self.plan, self.settings).absorb(every).solved()
         full = cast(Solution, state.solution)
-        self._check_coefficients(len(full.coefficients))
+        self._check_coefficients(len(full.coefficients), block.tally)
         features, mean = influences(full, block, self.n_threads)
         strata = factor_cells(self.plan, block) + _outcomes(candidates, candidates)
         # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
         # Two rows tie, and rounding must not choose between them.
-        costs = np.abs(cast(Floats, features.scale)).astype(np.float32).astype(np.float64)
+        fractions, exponents = np.frexp(np.abs(cast(Floats, features.scale)))
+        costs = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
         needed = distinct(labelled, representatives(strata, labelled, costs))
         # Among a handful, none may be fitted well, but together their scores cancel.
         whole = small_cells(self.plan, block, count)
@@ -194,11 +196,11 @@ class Selector:
         # The data may well have been simulated from the plain seed.
         return labelled, np.random.default_rng([self.settings.seed, tally.n_obs, len(labelled), 1])
 
-    def _check_coefficients(self, count: int) -> None:
+    def _check_coefficients(self, count: int, tally: Tally) -> None:
         if self.request.n_rows < count:
             raise PlmxError(
                 f"{self.request.n_rows:,} rows are fewer than the model's {count:,} coefficients. "
-                "Ask for more rows, or give the smooths a smaller k."
+                f"Ask for more rows, or give the smooths a smaller k.{tally.shortage(self.plan)}"
             )
 
 

@@ -16,6 +16,10 @@ from plmx.errors import PlmxError
 from plmx.families.discrete import NegativeBinomial
 from plmx.families.family import Family, ResponseSums, total
 
+# The best mean may lie on a bound, where its weight is infinite. A response on that bound is moved
+# this share of the way to the average, which acts as a logarithmic barrier.
+_BARRIER = 1e-6
+
 
 @dataclass(frozen=True, slots=True)
 class Response:
@@ -116,10 +120,17 @@ class WorkingPass:
         scalars = np.zeros(len(Working.NAMES))
         if not family.bounds[0] < mean.min() <= mean.max() < family.bounds[1]:
             return scalars + np.inf
+        if (bound := family.reachable_bound) is not None:
+            y = np.where(y == bound, bound + _BARRIER * (self.average - bound), y)
         scalars[0] = total(family.deviances(y, mean), prior)
         score, weights, change = family.derivatives(
             y, predictor, mean, self.observed, leverage is not None
         )
+        if bound is not None and self.observed:
+            nearness = (self.average - bound) / (mean - bound)
+            weights = weights * (1 + _BARRIER * nearness)
+            # A weight that the bound holds says nothing of smoothness, and would keep it moving.
+            change = None if change is None else change / (1 + (nearness / 100) ** 2)
         if prior is not None:
             score, weights = score * prior, weights * prior
         if self.opening:

@@ -10,7 +10,7 @@ import plmx
 from tests.tables import simulated
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """Calling it makes an estimator. Least squares takes a smooth's variable as a line."""
 

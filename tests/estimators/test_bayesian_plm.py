@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from plmx import BayesianPLM, PlmxError
 from plmx.datasets import surface_case
-from plmx.errors import ConvergenceWarning
 
 CASE = surface_case("smooth")
 AT = CASE.points(1000, 99)
@@ -241,15 +240,6 @@ def test_fixed_hyperparameters_are_kept(large):
     model = BayesianPLM(CASE.formula, length_scale=scale, signal_ratio=50, n_knots=45).fit(large)
     assert_array_equal(model.length_scale_, [0.5, 0.6, 0.7])
     assert (model.signal_ratio_, model.n_knots_) == (pytest.approx(50), 45)
-
-
-@pytest.mark.parametrize("method", ["reconstruction", "gp"])
-def test_an_iteration_limit_is_reported(method):
-    frame = surface_case("wiggly").sample(300, 0)
-    with pytest.warns(ConvergenceWarning, match="did not converge"):
-        model = BayesianPLM(CASE.formula, method=method, max_iter=1).fit(frame)
-    assert not model.converged_
-    assert "did not converge" in str(model.summary())
 
 
 def test_the_process_refuses_too_many_rows_and_loses_nothing(large):

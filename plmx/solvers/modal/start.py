@@ -16,6 +16,8 @@ from plmx.solvers.modal.surface import Factored, Surface, prior_of
 _CUTOFF = 1.5476
 _CENTRAL_SHARE = 0.6
 _MOST_STEPS = 40
+# No row counts for more than this many of median weight.
+_HEAVIEST = 10.0
 # Rejected rows keep a trace of weight, so that a level with no others is drawn to one of its own.
 _TRACE = 1e-6
 
@@ -103,7 +105,9 @@ class _Fitter:
     def __init__(self, surface: Surface, sample: Block, least: float) -> None:
         self._coordinates, self._least = surface.coordinates, least
         layout, self._size = surface.coordinates.layout, len(surface.gram)
-        self._rows, self.prior = layout.rows(sample), prior_of(sample)
+        self._rows, prior = layout.rows(sample), prior_of(sample)
+        # A few rows with most of the weight would be the majority that the start must follow.
+        self.prior = np.minimum(prior, _HEAVIEST * middle(prior))
         self._y = sample.response(layout.plan.offsets) - surface.level
         # A fit can pass through any P rows, so the P heaviest say nothing of the scale.
         target = np.sort(self.prior)[: max(sample.n_rows - self._size, 1)].sum() / 2

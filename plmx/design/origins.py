@@ -1,0 +1,130 @@
+"""Interactions of variables, such as timestamps, that lie far from zero beside their range.
+
+A summary's shift cannot help there: t:g is all but a multiple of g. So a fit measures t from an
+origin within its range, and its coefficients are then taken back to those of the formula.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import combinations, zip_longest
+from math import prod
+
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.data.columns import Label
+from plmx.data.tables import Table
+from plmx.design.matrix import CONSTANT, Key
+from plmx.design.plan import Plan
+from plmx.design.reading import read_block
+from plmx.design.tally import Tally
+from plmx.errors import PlmxError
+
+# With a range under this share of its size, a column nears the floor at which it is aliased.
+# For timestamps that is some 19 hours.
+_NARROW = 4e-5
+_PROBE_ROWS = 64
+
+
+def find_origins(plan: Plan, source: Iterable[Table]) -> tuple[float, ...]:
+    """An origin for each variable, or nothing if none needs one. The end rows mostly tell."""
+    if not plan.terms.intercept or all(len(term) == 1 for term in plan.linear):
+        return ()
+    tables = list(source)
+    last = tables[-1].n_rows
+    ends = tables[0].slice(0, _PROBE_ROWS), tables[-1].slice(max(last - _PROBE_ROWS, 0), last)
+    # Bad rows are left for the fit to name.
+    with suppress(PlmxError):
+        if not (tally := _tally(plan, ends)).n_obs or set(_far_slots(plan, tally)):
+            tally = _tally(plan, (own for table in tables for _, own in table.chunks(1 << 18)))
+            if far := {slot for slot in _far_slots(plan, tally) if _is_movable(plan, slot)}:
+                middles = tally.ranges.mean(axis=0).tolist()
+                return tuple(own * (slot in far) for slot, own in enumerate(middles))
+    return ()
+
+
+def _tally(plan: Plan, tables: Iterable[Table]) -> Tally:
+    return reduce(
+        lambda total, own: total.merge(read_block(plan, own).tally, plan), tables, Tally()
+    )
+
+
+def _far_slots(plan: Plan, tally: Tally, terms: Iterable[int] | None = None) -> Iterator[int]:
+    """The variables whose distance from their origins takes the digits of an interaction."""
+    low, high = tally.ranges - (plan.origins or 0.0)
+    size = np.maximum(np.abs(low), np.abs(high))
+    # A constant has no digits to lose.
+    shares = np.divide(high - low, size, out=np.ones(len(size)), where=high > low)
+    for position in range(len(plan.linear) * bool(tally.n_obs)) if terms is None else terms:
+        term = plan.linear[position]
+        if len(term) > 1 and prod(shares[slot] for slot in term) < _NARROW:
+            yield from (slot for slot in term if shares[slot] < 0.1)
+
+
+def _is_movable(plan: Plan, slot: int) -> bool:
+    """Whether the model has the terms that take up a change in a variable's origin."""
+    terms = {frozenset(own) for own in plan.linear}
+    rests = [term - {slot} for term in terms if slot in term]
+    return all(
+        frozenset(part) in terms
+        for rest in rests
+        for size in range(1, len(rest) + 1)
+        for part in combinations(rest, size)
+    )
+
+
+def about_zero(plan: Plan, tally: Tally, keys: Sequence[Key]) -> Floats:
+    """The matrix that takes coefficients about the origins to those about zero."""
+    places = {key: place for place, key in enumerate(keys)}
+    terms = {frozenset(own): position for position, own in enumerate(plan.linear)}
+    matrix = np.eye(len(keys))
+
+    def add(column: int, slots: frozenset[int], labels: Mapping[int, Label], times: float) -> None:
+        """Write the product of some variables in the columns that have coefficients."""
+        term = terms[slots] if slots else CONSTANT[0]
+        factors = [slot for slot in plan.linear[term] if slot in labels] if slots else []
+        key = term, tuple(labels[slot] for slot in factors)
+        if key in places:
+            matrix[places[key], column] += times
+            return
+        # A baseline is the whole, less the other levels.
+        for j, slot in enumerate(factors):
+            if not any(own[0] == term and own[1][j] == labels[slot] for own in keys):
+                add(column, slots - {slot}, labels, times)
+                for other in tally.levels[slot].ordered()[1:]:
+                    add(column, slots, {**labels, slot: other}, -times)
+                return
+
+    for column, (term, own) in enumerate(keys):
+        slots = plan.linear[term] if term >= 0 else ()
+        labels = dict(zip((slot for slot in slots if slot in tally.levels), own, strict=True))
+        moved = [slot for slot in slots if plan.origins[slot] and len(slots) > 1]
+        for size in range(1, len(moved) + 1):
+            for part in combinations(moved, size):
+                times = prod(-plan.origins[slot] for slot in part)
+                add(column, frozenset(slots).difference(part), labels, times)
+    return matrix
+
+
+def check_aliased(plan: Plan, tally: Tally, aliased: Sequence[Key]) -> None:
+    """Refuse a fit in which columns may look aliased only because rounding took their digits."""
+    for slot in _far_slots(plan, tally, sorted({term for term, _ in aliased if term >= 0})):
+        raise PlmxError(
+            f"{plan.variables[slot].label!r} varies too little beside its size for an interaction "
+            f"to keep its digits. {_advice(plan, slot, tally.ranges[:, slot].mean())}"
+        )
+
+
+def check_same_origins(plan: Plan, other: Plan) -> None:
+    for slot, (first, second) in enumerate(zip_longest(plan.origins, other.origins, fillvalue=0)):
+        if first != second:
+            raise PlmxError(
+                f"The two models measure {plan.variables[slot].label!r} from different origins, "
+                f"as its range in one is so narrow. {_advice(plan, slot, first or second)}"
+            )
+
+
+def _advice(plan: Plan, slot: int, origin: float) -> str:
+    sign = "+" if origin < 0 else "-"
+    return f"Write I({plan.variables[slot].source} {sign} {abs(origin):.12g}) in its place."
