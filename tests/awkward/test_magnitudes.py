@@ -32,7 +32,7 @@ def test_an_offset_changes_no_slope_of_an_interaction(model, linear):
 
 @pytest.mark.parametrize("linear", ["x1*g*factor(h)", "g + x1:g", "x1*x2*g", "g*factor(h)/x1"])
 def test_coefficients_are_those_of_the_formula_as_written(linear):
-    frame = FAR.assign(x2=(4 * FAR.x2).round() / 4 - 100)
+    frame = FAR.assign(x1=ROWS.x1 + 1e6, x2=(4 * FAR.x2).round() / 4 - 100)
     fitted, exact = (own(f"y ~ {linear}").fit(frame) for own in (plmx.GAM, plmx.IncrementalOLS))
     assert_allclose(fitted.coef_table(), exact.coef_table(), rtol=1e-5)
 
