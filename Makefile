@@ -7,7 +7,7 @@ DEV := $(ENVS)/dev
 RUN := R_HOME="$(DEV)/lib/R" "$(DEV)/bin/python" -m
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 
-.PHONY: example test lint bench study clean
+.PHONY: example test lint docs bench study clean
 .PHONY: sanitize test-clang test-plain-c test-old-cpu test-install test-oldest test-newest
 
 example: .envs/example.built
@@ -35,6 +35,9 @@ lint: .envs/dev.built
 	$(RUN) mypy
 	"$(DEV)/bin/lint-imports"
 
+docs: .envs/dev.built
+	$(RUN) mkdocs build
+
 bench: .envs/dev.built
 	$(RUN) pip install --quiet --root-user-action=ignore --editable ".[dev,bench]"
 	$(RUN) benchmarks.online_plm
@@ -44,6 +47,7 @@ bench: .envs/dev.built
 	$(RUN) benchmarks.subsampling
 	$(RUN) benchmarks.bayesian_plm
 	$(RUN) benchmarks.larger_than_memory
+	$(RUN) benchmarks.cluster
 	$(RUN) benchmarks.accuracy
 	$(RUN) benchmarks.wide --again
 	$(RUN) benchmarks.wide.report

@@ -21,3 +21,9 @@ def test_the_examples_fit_a_model(page):
             pytest.importorskip("rpy2")
         exec(code, names)
     assert names["model"].coef_table().se.gt(0).all()
+
+
+def test_the_readme_shows_the_real_output(capsys):
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", PAGES[0].read_text("utf-8"), re.S)[:2]
+    exec(code, {})
+    assert capsys.readouterr().out == shown
