@@ -88,7 +88,12 @@ check("arguments", {
 
 check("python model", {
   fit <- ols(y ~ x, d)
-  stopifnot(is.data.frame(fit$model$coef_table()), identical(coef(as_plmx(fit$model)), coef(fit)))
+  stopifnot(is.data.frame(fit$model$coef_table()))
+  fit$model$save(path <- tempfile())
+  same(predict(as_plmx(reticulate::import("plmx")$load(path)), d), predict(fit, d))
+  restored <- unserialize(serialize(fit, NULL))
+  same(coef(restored), coef(fit))
+  stopifnot(inherits(try(predict(restored), silent = TRUE), "try-error"))
 })
 
 check("conditions", {

@@ -3,6 +3,7 @@
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -23,7 +24,9 @@ for name in plmx.registry.names():
     assert (np.abs(slopes.estimate - case.beta) < 4 * slopes.se).all(), model.summary()
     errors = model.predict_interval(case.grid()).estimate - case.g(case.grid())
     assert np.abs(errors).mean() < 0.2, name
-    assert "x1" in str(model.summary())
+    with TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.plmx"))
+        assert "x1" in str(plmx.load(Path(folder, "model.plmx")).summary())
 
 for library, call in [("matplotlib", model.plot), ("rpy2", lambda: plmx.r.to_r(model))]:
     try:

@@ -26,6 +26,8 @@ class Scan:
 
 def as_scan(data: Any) -> Scan | None:
     if is_instance(data, "polars", "LazyFrame"):
+        if not hasattr(data, "collect_batches"):
+            raise ImportError('Lazy frames need a newer Polars: pip install "polars>=1.34"')
         polars = sys.modules["polars"]
         schema = data.collect_schema()
 
@@ -45,6 +47,9 @@ def as_scan(data: Any) -> Scan | None:
 
         return Scan(data.schema.empty_table(), from_dataset)
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
+        if not hasattr(type(data), "to_arrow_reader"):
+            raise ImportError('Relations need a newer DuckDB: pip install "duckdb>=1.5"')
+        _pyarrow("DuckDB relations")
 
         def from_duckdb(columns: list[str], n_rows: int) -> Iterable[Any]:
             quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
@@ -58,12 +63,16 @@ def arrow_stream(data: Any) -> Iterable[Any] | None:
     """The tables of an object that offers the Arrow stream interface."""
     if not hasattr(data, "__arrow_c_stream__"):
         return None
+    reader = _pyarrow("Arrow streams").RecordBatchReader.from_stream(data)
+    return _joined(reader, _BATCH_VALUES // max(len(reader.schema), 8), reader.schema.metadata)
+
+
+def _pyarrow(needed_by: str) -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise ImportError("Arrow streams need pyarrow: pip install pyarrow") from error
-    reader = pyarrow.RecordBatchReader.from_stream(data)
-    return _joined(reader, _BATCH_VALUES // max(len(reader.schema), 8), reader.schema.metadata)
+        raise ImportError(f"{needed_by} need pyarrow: pip install pyarrow") from error
+    return pyarrow
 
 
 def _joined(batches: Iterable[Any], n_rows: int, metadata: Any) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """Queries and streams, which are read once and a batch at a time."""
 
+import sys
 import tempfile
 import threading
 
@@ -145,3 +146,15 @@ def test_an_arrow_dictionary_may_repeat_a_label_or_hold_a_null():
     labels = pa.DictionaryArray.from_arrays([0, 1, 2, 3, None, 1], ["a", "b", "a", None])
     model = IncrementalOLS("y ~ g").fit(pa.table({"y": [1.0, 5, 3, 9, 9, 7], "g": labels}))
     assert (model.intercept_, *model.coef_, model.n_dropped_) == pytest.approx((2, 4, 2))
+
+
+def test_a_missing_or_old_library_names_its_install_command(monkeypatch):
+    relation = duckdb.connect().sql("select 1 as y")
+    stream = pa.table({"y": [1]}).to_reader()
+    monkeypatch.delattr(pl.LazyFrame, "collect_batches")
+    with pytest.raises(ImportError, match='pip install "polars>='):
+        scans.as_scan(pl.LazyFrame({"y": [1]}))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    for read, data in [(scans.as_scan, relation), (scans.arrow_stream, stream)]:
+        with pytest.raises(ImportError, match="pip install pyarrow"):
+            read(data)
