@@ -31,7 +31,9 @@ class Lattice:
         levels: Positions = levels_within(
             (self.high - self.low) / (_POINTS_AN_AXIS[len(self.low)] - 2)
         )
-        return widths(levels + 1)
+        # Any closer, and points far from zero would round to one another.
+        least = levels_within(2.0**-51 * np.maximum(-self.low, self.high) + 1e-300)
+        return widths(np.maximum(levels, least) + 1)
 
     def axes(self) -> list[Floats]:
         return [

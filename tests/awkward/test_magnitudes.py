@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import plmx
 from plmx import PlmxError
-from tests.awkward.models import ALL, BAYESIAN, GAM, OLS, ONLINE, each, table
+from tests.awkward.models import ALL, BAYESIAN, BLOCKWISE, GAM, OLS, ONLINE, each, table
 
 ROWS = table().assign(x1=lambda own: (own.x1 * 1024).round() / 1024)
 FAR = ROWS.assign(x1=ROWS.x1 + 1.7e9, h=ROWS.firm % 2 == 0)
@@ -72,3 +72,15 @@ def test_one_huge_weight_pins_the_fit_to_its_row_or_is_refused(model):
     else:
         with pytest.raises(PlmxError, match="Cap the weights"):
             fit(1e14)
+
+
+@each([own for own in ALL if own.has_smooths and own is not BLOCKWISE])
+def test_a_constant_smooth_variable_may_be_huge(model):
+    far, near = (ROWS.assign(z=own) for own in (1.7e18, 0.0))
+    assert_allclose(model().fit(far).predict(far), model().fit(near).predict(near), atol=1e-6)
+
+
+def test_a_lattice_that_rounding_would_empty_is_refused():
+    far = ROWS.assign(z=1.7e18)
+    with pytest.raises(PlmxError, match="too far apart along 'z'"):
+        BLOCKWISE().fit(far).predict(far)

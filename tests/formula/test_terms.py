@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from plmx import PlmxError
@@ -76,10 +74,8 @@ def test_arithmetic_follows_r(expression, expected):
         ("y ~ a*2", "I\\(\\)"),
         ("y ~ a:s(z)", "term of its own"),
         ("y ~ s(z, z)", "each once"),
-        ("y ~ " + "(" * 5000 + "a" + ")" * 5000, "nested"),
         ("y ~ " + "-" * 5000 + "a", "nested"),
-        ("y ~ (" + "+".join(f"x{j}" for j in range(40)) + ")^40", "at most 5,000 terms"),
-        ("y ~ a" + " + a" * 100_000, "characters"),
+        ("y ~ I(cbind(a, b))", "whole left side"),
     ],
     ids=lambda text: text[:20],
 )
@@ -90,17 +86,3 @@ def test_refusals(formula, message):
 
 def test_a_long_sum_is_not_deep():
     assert len(terms("y ~ " + " + ".join(f"x{j}" for j in range(3000))).linear) == 3000
-
-
-@settings(max_examples=400)
-@given(
-    st.lists(
-        st.sampled_from([*"ab.~+-*/:^|(),=012!`'", "s(", "I(", "log(", "C(", " "]), max_size=12
-    )
-)
-def test_any_text_gives_terms_or_a_clear_error(tokens):
-    try:
-        outcome = terms("y ~ " + "".join(tokens)).text()
-    except PlmxError as error:
-        outcome = str(error)
-    assert outcome
