@@ -15,7 +15,7 @@ def averages(estimator, design, n_rows, count):
     return {name: np.mean([own[name] for own in found], axis=0) for name in found[0]}
 
 
-@pytest.mark.parametrize("estimator", ["gam", "modal_plm"])
+@pytest.mark.parametrize("estimator", ["gam", "modal_plm", "online_plm"])
 def test_clusters_along_a_smooth_are_not_taken_for_its_detail(estimator):
     found = averages(estimator, "aligned-clusters", 400, 30)
     assert found["curve"] > 0.88

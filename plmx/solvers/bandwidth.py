@@ -24,6 +24,8 @@ _LONE = 0.02
 _MOST_ALONE = 0.1
 # The changes in a slope, in standard errors, that show a biased fit.
 _HALVING_GAP, _PLUG_IN_GAP = 1.0, 3.0
+# Clusters count in the search if they raise the curve's variance this many times.
+_LEAST_DESIGN_EFFECT, _CORRELATION_STEPS = 1.3, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,16 @@ class Criteria:
     regression: Regression
     degree: int
     n_threads: int
+    # The correlation of the noise in two rows of a cluster.
+    correlation: float = 0.0
+
+    def _n_units(self, h: Floats) -> float:
+        """The independent rows that these are worth, to a fit at this bandwidth."""
+        sample = self.sample
+        if not self.correlation or sample.clusters is None:
+            return sample.n_units
+        pairs = sample.clusters.totals().near_pairs(h)
+        return sample.n_units / (1 + self.correlation * pairs / sample.gram.n_rows)
 
     def _smoothed(self, h: Floats, rough: bool) -> tuple[Nodes, LocalFit]:
         curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, rough)
@@ -65,8 +77,8 @@ class Criteria:
 
     def _trial(self, rule: str, h: Floats, rough: bool = True) -> _Trial:
         nodes, local = self._smoothed(h, rough)
-        edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local)
-        mass, n_units = self.sample.gram.mass, self.sample.n_units
+        edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local, h)
+        mass, n_units = self.sample.gram.mass, self._n_units(h)
         erratic = edf > (n_units - len(self.regression.active)) / 2
         erratic |= len(h) == 1 and float(nodes.mass @ (rest < 0.5)) > _MOST_ALONE * mass
         if rule == "cv":
@@ -100,7 +112,7 @@ class Criteria:
     def cv(self, h: Floats) -> float:
         """The weighted mean of the squared leave-one-out errors."""
         nodes, local = self._smoothed(h, rough=False)
-        rest = self._rest(nodes, local)
+        rest = self._rest(nodes, local, h)
         inflation = (rest > _ISOLATED) / np.maximum(rest, _ISOLATED) ** 2
         lone = np.unique(nodes.z.T[rest <= _ISOLATED], axis=0)
         gram = sum(
@@ -108,9 +120,9 @@ class Criteria:
         )
         return self.regression.solve(gram).rss / self.sample.gram.mass
 
-    def _rest(self, nodes: Nodes, local: LocalFit) -> Floats:
+    def _rest(self, nodes: Nodes, local: LocalFit, h: Floats) -> Floats:
         """One less the leverage of a row, with its copies, at each node."""
-        copies = self.sample.gram.n_rows / self.sample.n_units
+        copies = self.sample.gram.n_rows / self._n_units(h)
         return 1 - nodes.row_leverage(copies * local.leverage)
 
     def _lone_error(self, z: Floats, h: Floats) -> Floats:
@@ -146,6 +158,11 @@ class Criteria:
         The rules aim at prediction. Where x follows a part of g that they smooth away, the slopes
         take it up, and then they move when the bandwidth shrinks.
         """
+        if rule in ("gcv", "cv") and self.sample.has_local_clusters:
+            return replace(self, correlation=self._cluster_correlation())._guarded(rule)
+        return self._guarded(rule)
+
+    def _guarded(self, rule: str | Bandwidth) -> Selection:
         selection = self.select(rule)
         if (
             isinstance(rule, Bandwidth)
@@ -158,13 +175,13 @@ class Criteria:
         if rule == "plugin":
             searched = self.select("gcv")
             other = self._trial("gcv", searched.bandwidth.common)
-            if other.value < trial.value and self._gap(trial, other) > _PLUG_IN_GAP:
+            if other.value < trial.value and self._gap(trial, other, h) > _PLUG_IN_GAP:
                 selection, trial, h = searched, other, searched.bandwidth.common
                 notes.append("The plug-in rule missed part of the curve, so GCV chose instead.")
         least, unresolved, chosen = _bounds(self.sample)[0], selection.unresolved, h
         while ((half := np.maximum(h / 2, least)) < 0.8 * h).any():
             finer = self._trial("gcv", half)
-            if finer.erratic or self._gap(trial, finer) <= _HALVING_GAP:
+            if finer.erratic or self._gap(trial, finer, half) <= _HALVING_GAP:
                 break
             h, trial = half, finer
             unresolved = unresolved | (0.8 * h <= self.sample.finest)
@@ -175,12 +192,36 @@ class Criteria:
             )
         return Selection(Bandwidth(h), unresolved, selection.n_rows, tuple(notes))
 
-    def _gap(self, trial: _Trial, finer: _Trial) -> float:
+    def _cluster_correlation(self) -> float:
+        """Where each cluster lies in one place, a rule takes its shared noise for the curve.
+
+        So that fit leaves only the rest of the noise, and one that counts a cluster as a single row
+        leaves it all. The second is too smooth, so it is repeated with the correlation found.
+        """
+
+        def fitted(correlation: float) -> tuple[float, Floats]:
+            own = replace(self, correlation=correlation)
+            h = own._search("gcv", *_bounds(self.sample))
+            trial = own._trial("gcv", h)
+            return trial.slopes.rss / max(self.sample.n_units - trial.edf, 1.0), h
+
+        within, correlation = fitted(0.0)[0], 1.0
+        for _ in range(_CORRELATION_STEPS):
+            total, h = fitted(correlation)
+            last, correlation = correlation, 1 - within / total if total > within else 0.0
+            units = replace(self, correlation=correlation)._n_units(h)
+            if self.sample.n_units < _LEAST_DESIGN_EFFECT * units:
+                return 0.0
+            if correlation > 0.8 * last:
+                break
+        return correlation
+
+    def _gap(self, trial: _Trial, finer: _Trial, h: Floats) -> float:
         """The largest change in a slope between two fits, in standard errors."""
         slopes = finer.slopes
         if not (len(slopes.kept) and slopes.rss) or self.regression.is_nearly_exact(slopes.rss):
             return 0.0
-        noise = max(slopes.rss, trial.slopes.rss) / max(self.sample.n_units - finer.edf, 1.0)
+        noise = max(slopes.rss, trial.slopes.rss) / max(self._n_units(h) - finer.edf, 1.0)
         se = np.sqrt(noise * cholesky_inverse(slopes.factor).diagonal())
         return float(np.max(np.abs(slopes.contrast - trial.slopes.contrast)[slopes.kept] / se))
 
