@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -33,7 +34,9 @@ def why_absent(name: str, names: Sequence[str]) -> str:
     return suggestion(name, names) + " Is there a line above the file's header?" * unnamed
 
 
-def check_labels(name: str, labels: Collection[Label]) -> None:
+# A stream's blocks mostly repeat their labels.
+@lru_cache(maxsize=32)
+def check_labels(name: str, labels: frozenset[Label]) -> None:
     """Refuse a factor whose labels differ only in spaces, or are dates or amounts."""
     texts = [own for own in labels if isinstance(own, str)]
     problem = None

@@ -13,17 +13,20 @@ from math import prod
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.data.columns import Label
+from plmx.data.columns import Factor, Label, as_numbers
 from plmx.data.tables import Table
 from plmx.design.matrix import CONSTANT, Key
 from plmx.design.plan import Plan
 from plmx.design.reading import read_block
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
+from plmx.formula.terms import Variable
 
 # With a range under this share of its size, a column nears the floor at which it is aliased.
 # For timestamps that is some 19 hours.
 _NARROW = 4e-5
+# A variable with this share or more keeps its origin.
+_WIDE = 0.1
 _PROBE_ROWS = 64
 
 
@@ -32,16 +35,29 @@ def find_origins(plan: Plan, source: Iterable[Table]) -> tuple[float, ...]:
     if not plan.terms.intercept or all(len(term) == 1 for term in plan.linear):
         return ()
     tables = list(source)
-    last = tables[-1].n_rows
-    ends = tables[0].slice(0, _PROBE_ROWS), tables[-1].slice(max(last - _PROBE_ROWS, 0), last)
+    head, last = tables[0].slice(0, _PROBE_ROWS), tables[-1].n_rows
     # Bad rows are left for the fit to name.
     with suppress(PlmxError):
+        crossed = {plan.variables[slot] for term in plan.linear if len(term) > 1 for slot in term}
+        if all(_is_wide(own, head) for own in crossed):
+            return ()
+        ends = head, tables[-1].slice(max(last - _PROBE_ROWS, 0), last)
         if not (tally := _tally(plan, ends)).n_obs or set(_far_slots(plan, tally)):
             tally = _tally(plan, (own for table in tables for _, own in table.chunks(1 << 18)))
             if far := {slot for slot in _far_slots(plan, tally) if _is_movable(plan, slot)}:
                 middles = tally.ranges.mean(axis=0).tolist()
                 return tuple(own * (slot in far) for slot, own in enumerate(middles))
     return ()
+
+
+def _is_wide(variable: Variable, head: Table) -> bool:
+    """Whether a glance at the first rows shows that a variable needs no origin."""
+    if variable.is_factor or not (variable.is_column and head.n_rows):
+        return variable.is_factor
+    if isinstance(column := head.column(variable.columns[0]), Factor):
+        return True
+    x = as_numbers(variable.label, column)
+    return bool(x.min() < x.max() - _WIDE * np.abs(x).max()) if np.isfinite(x).all() else False
 
 
 def _tally(plan: Plan, tables: Iterable[Table]) -> Tally:
@@ -59,7 +75,7 @@ def _far_slots(plan: Plan, tally: Tally, terms: Iterable[int] | None = None) -> 
     for position in range(len(plan.linear) * bool(tally.n_obs)) if terms is None else terms:
         term = plan.linear[position]
         if len(term) > 1 and prod(shares[slot] for slot in term) < _NARROW:
-            yield from (slot for slot in term if shares[slot] < 0.1)
+            yield from (slot for slot in term if shares[slot] < _WIDE)
 
 
 def _is_movable(plan: Plan, slot: int) -> bool:
