@@ -31,7 +31,7 @@ sanitize)
     ;;
 clang) export CC=${CLANG:-clang} ;;
 plain-c) export CFLAGS="-DPLMX_NO_DISPATCH -DPLMX_PLAIN_C" ;;
-old-cpu) run=(qemu-x86_64 -cpu Nehalem) ;;
+old-cpu) run=(env OPENBLAS_CORETYPE=Nehalem qemu-x86_64 -cpu Nehalem) ;;
 *) echo "There is no mode $mode." >&2 && exit 2 ;;
 esac
 "$python" setup.py --quiet build_ext --inplace "${build[@]}"

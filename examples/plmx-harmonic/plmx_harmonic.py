@@ -35,7 +35,8 @@ class HarmonicRegression(Plugin):
 
     def solve(self, summary, columns):
         n_rows, factor = summary
-        X, y = factor.reindex(columns=columns, fill_value=0.0).to_numpy(), factor["y"].to_numpy()
+        X = factor.reindex(columns=columns, fill_value=0.0).to_numpy()
+        y = factor["y"].to_numpy(copy=True)
         kept = _independent(X)
         df = n_rows - kept.sum()
         if df < 1:

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils import estimator_checks
 
 from plmx import GAM, BayesianPLM, IncrementalOLS, ModalPLM, OnlinePLM, PlmxError, SubsampledGAM
 from tests.saving.models import rows
@@ -54,14 +54,16 @@ _OWN = {
 def test_scikit_learns_own_checks(estimator):
     if estimator is SubsampledGAM:
         # No n_rows suits every table, since they have from 10 rows to 10 columns.
-        failed = set.intersection(*(_failed(estimator(n_rows=n, smooth=[])) for n in (10, 50)))
+        failed = set.intersection(*(_failed(estimator(n_rows=n, smooth=[])) for n in (10, 30, 50)))
     else:
         failed = _failed(estimator())
-    assert failed == set(_ALL | _OWN.get(estimator, {}))
+    # An older scikit-learn has fewer checks.
+    expected = _ALL | _OWN.get(estimator, {})
+    assert failed == {name for name in expected if hasattr(estimator_checks, name)}
 
 
 def _failed(model):
-    results = check_estimator(model, on_fail=None, on_skip=None)
+    results = estimator_checks.check_estimator(model, on_fail=None, on_skip=None)
     assert len(results) > 50
     return {own["check_name"] for own in results if own["status"] == "failed"}
 
