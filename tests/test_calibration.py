@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.study.catalogue import tables
 from benchmarks.study.designs import Design
-from plmx import GAM
+from plmx import GAM, load
 
 
 def averages(estimator, design, n_rows, count):
@@ -24,7 +24,7 @@ def test_clusters_along_a_smooth_are_not_taken_for_its_detail(estimator):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_clustered_copies_get_the_smoothness_of_the_originals(family):
+def test_clustered_copies_get_the_smoothness_of_the_originals(family, tmp_path):
     rows = Design(family=family)(400, np.random.default_rng(0)).rows
     formula = 'y ~ x1 + x2 + x3 + s(z, bs="cr", k=20)'
     original = GAM(formula, family=family, cov_type="hc3").fit(rows)
@@ -33,6 +33,8 @@ def test_clustered_copies_get_the_smoothness_of_the_originals(family):
     assert copies.edf_ == pytest.approx(original.edf_, rel=0.05)
     bands = [own.partial_effect("s(z)").se for own in (copies, original)]
     np.testing.assert_allclose(*bands, rtol=0.1)
+    copies.save(tmp_path / "model")
+    np.testing.assert_allclose(load(tmp_path / "model").vcov(), copies.vcov())
 
 
 def test_clusters_that_cut_across_a_smooth_leave_the_estimate_alone():

@@ -122,7 +122,10 @@ def _refitted(rows: Rows, solution: Solution, settings: Settings, tally: Tally) 
         likelihood = Likelihood.of(rows, settings.family, coordinates.layout.plan, tally)
         new = pirls(likelihood, settings, coordinates.layout, coordinates.bases, solution)
         new = with_expected_information(likelihood, new)
-    smoothness = replace(solution.smoothness, sp=new.smoothness.sp, fit=new.smoothness.fit)
+    # These values maximise no likelihood, so AIC makes no allowance for their uncertainty.
+    first, sp = solution.smoothness, new.smoothness.sp
+    fit = replace(new.smoothness.fit, shifts=0 * first.fit.shifts, criterion=first.fit.criterion)
+    smoothness = replace(first, sp=sp, log_sp=np.log(sp[first.searched]), fit=fit)
     return replace(
         new,
         coordinates=replace(new.coordinates, sp=coordinates.sp),
