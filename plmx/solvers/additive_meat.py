@@ -61,14 +61,16 @@ class ClusterScores:
     def meat(self) -> Meat:
         return Meat(self.scores.T @ self.scores, len(self.scores))
 
+    def leverages(self, inverse: Floats) -> Floats:
+        return np.einsum("ij,ij->i", self.sums @ inverse, self.sums) / self.masses
+
     def left_out_meat(self, inverse: Floats) -> Meat:
         """With each cluster's mean residual as it would be in a fit to the other clusters.
 
         A curve can follow a cluster that lies in one place, and so hide its score. If the rows of
         each cluster share their predictors, this gives the jackknife's covariance.
         """
-        leverages = np.einsum("ij,ij->i", self.sums @ inverse, self.sums) / self.masses
-        hidden = 1 / (1 - np.clip(leverages, 0.0, MOST_LEVERAGE)) - 1
+        hidden = 1 / (1 - np.clip(self.leverages(inverse), 0.0, MOST_LEVERAGE)) - 1
         scores = self.scores + self.sums * (hidden * self.residuals)[:, None]
         # The usual factor G/(G - 1) is still to come, and the jackknife's is (G - 1)/G.
         return replace(self, scores=scores * (1 - 1 / len(scores))).meat()

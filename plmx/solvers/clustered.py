@@ -27,6 +27,9 @@ from plmx.solvers.working import Response
 _LEAST_EFFECT = 1.3
 # The updates after each estimate of the design effects, which costs more than they do.
 _UPDATES = (1, 1, 2, 4, 8, 16)
+# A fit with this mean leverage of a cluster hides what clusters share, so the search starts from
+# penalties that are this many times larger.
+_HIGH_LEVERAGE, _STIFFER = 0.6, 1e3
 # A penalty that leaves its curve less than this edf has nothing more to remove.
 _LEAST_EDF = 1e-3
 
@@ -75,27 +78,29 @@ def _design_effects(solution: Solution, inverse: Floats, clusters: ClusterScores
 
 def _raised(solution: Solution, clusters: ClusterScores) -> tuple[Floats, Floats]:
     """The smoothing parameters, and for each the scale at which REML would choose it."""
-    first, penalties, run = (
-        solution.smoothness.sp,
-        _penalties(solution),
-        diagonal_run(solution.gram),
-    )
-    sp = first = np.nan_to_num(first)
-    inverse, start, step = solution.inverse, solution.coefficients, 0 * solution.coefficients
-    effects = _design_effects(solution, inverse, clusters)
-    affected = solution.smoothness.searched & (effects > _LEAST_EFFECT)
-    for count in _UPDATES if affected.any() else ():
-        if step.any():
-            effects = _design_effects(solution, inverse, clusters.moved(step))
+    first, searched = np.nan_to_num(solution.smoothness.sp), solution.smoothness.searched
+    penalties, start, run = _penalties(solution), solution.coefficients, diagonal_run(solution.gram)
+    sp, inverse, step = first, solution.inverse, 0 * start
+
+    def move(trial: Floats) -> None:
+        nonlocal sp, inverse, step
+        if (solved := ridge_inverse(solution.gram, trial @ penalties, run)) is not None:
+            sp, inverse = trial, solved[0]
+            step = inverse @ ((first - sp) @ penalties * start)
+
+    if clusters.leverages(inverse).mean() > _HIGH_LEVERAGE:
+        move(np.where(searched, _STIFFER * first, first))
+    for count in _UPDATES:
+        effects = _design_effects(solution, inverse, clusters.moved(step))
+        affected = searched & (effects > _LEAST_EFFECT)
+        if not (affected.any() or step.any()):
+            break
         for _ in range(count):
             lines = sp[:, None] * penalties
             edfs = lines @ (1 / np.maximum(sp @ penalties, 1e-300) - inverse.diagonal())
             sizes = np.maximum(lines @ (start + step) ** 2 / solution.scale, 1e-300)
-            factors = np.clip(effects * edfs / sizes, 0.1, 10.0)
-            trial = np.maximum(sp * np.where(affected & (edfs > _LEAST_EDF), factors, 1.0), first)
-            if (solved := ridge_inverse(solution.gram, trial @ penalties, run)) is not None:
-                sp, inverse = trial, solved[0]
-                step = inverse @ ((first - sp) @ penalties * start)
+            factors = np.where(edfs > _LEAST_EDF, np.clip(effects * edfs / sizes, 0.1, 10.0), 1.0)
+            move(np.where(affected, np.maximum(sp * factors, first), first))
     return sp, solution.scale * effects * affected
 
 
