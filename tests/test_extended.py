@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -58,3 +59,19 @@ def test_elimination_is_gram_schmidt(seed, size):
     residuals = rows @ steps.residuals.T
     assert_allclose(residuals.T @ residuals, np.diag(steps.pivots), atol=1e-9)
     assert_allclose(residuals.T @ rows, steps.products, atol=1e-9)
+
+
+@pytest.mark.parametrize("twin", [1.0, 1e-7, 0.0])
+def test_a_large_elimination_is_the_extended_one(twin, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = np.c_[np.ones(400), 1e6 + rng.normal(size=(400, 119))]
+    rows[:, 7] = rows[:, 6] + twin * rng.normal(size=400)
+    matrix, floor = Extended.of(np.eye(400)).transformed(rows.T), np.full(120, 1e-13)
+    assert (matrix._plainly_eliminated(floor) is None) == (twin < 1)
+    found = matrix.eliminated(floor)
+    monkeypatch.setattr("plmx.extended._LARGE", 1000)
+    expected = matrix.eliminated(floor)
+    np.testing.assert_array_equal(found.kept, expected.kept)
+    for own, other in ((found.residuals, expected.residuals), (found.products, expected.products)):
+        assert (np.abs(own - other) <= 1e-11 * np.abs(other).max(axis=0)).all()
+    np.testing.assert_allclose(found.pivots, expected.pivots, rtol=1e-11)

@@ -13,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
+from plmx._ext.design_rows import sum_lines
 from plmx.arrays import Axes, Codes, Floats, Positions
 from plmx.data.columns import Factor, Label
 from plmx.design.blocks import Block
@@ -50,8 +51,13 @@ def rekeyed(array: Floats, keys: Sequence[Key], new_keys: Sequence[Key], n_axes:
     if keys == new_keys:
         return array
     source = key_positions(new_keys, keys)
-    padded = np.pad(array, [(0, int(axis < n_axes)) for axis in range(array.ndim)])
-    return padded[np.ix_(*[source] * n_axes)]
+    if not len(keys):
+        return np.zeros((len(source),) * n_axes + array.shape[n_axes:])
+    new = np.flatnonzero(source < 0)
+    for axis in range(n_axes):
+        array = array.take(source, axis)
+        array.swapaxes(0, axis)[new] = 0
+    return array
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,12 +132,13 @@ class Design:
 
     def times(self, coefficients: Floats, keys: Sequence[Key]) -> Floats:
         """Each row times coefficients that are laid out for `keys`."""
-        own = rekeyed(coefficients, keys, self.keys)
-        total = np.full(self.n_rows, own[0])
-        for coefficient, column in zip(own[1:], self.dense, strict=False):
-            total += coefficient * column
-        for line, index in enumerate(self.index):
-            total += own[index] if self.value is None else own[index] * self.value[line]
+        return self.summed(rekeyed(coefficients, keys, self.keys)[None])
+
+    def summed(self, lines: Floats, squared: bool = False) -> Floats:
+        """For each row r, the sum of lines r or of its squares. `lines` has this design's keys."""
+        assert lines.shape[1] == len(self.keys)
+        total = np.empty(self.n_rows)
+        sum_lines(self.dense, self.index, self.value, np.ascontiguousarray(lines), squared, total)
         return total
 
     def mapped(self, matrix: Floats, keys: Sequence[Key]) -> Floats:

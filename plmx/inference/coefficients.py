@@ -15,6 +15,8 @@ from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 
+_COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"])
+
 
 def critical_value(level: float, df: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
@@ -48,8 +50,20 @@ class Coefficients:
         aliased = 0 * self.estimate
         return self.lines.T @ self.core @ self.lines + aliased + aliased[:, None]
 
+    @cached_property
+    def se(self) -> Floats:
+        sizes = self.core.diagonal()
+        is_diagonal = np.count_nonzero(self.core) == np.count_nonzero(sizes)
+        weighted = sizes[:, None] * self.lines if is_diagonal else self.core @ self.lines
+        variances = np.einsum("ij,ij->j", weighted, self.lines)
+        return np.sqrt(np.maximum(variances, 0.0)) + 0 * self.estimate
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.names, dtype=_COLUMNS.dtype)
+
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        se = np.sqrt(np.maximum(self.covariance.diagonal(), 0.0))
+        se = self.se
         # An exact fit has nothing to test against.
         statistic = self.estimate / np.where(se > 0, se, np.nan)
         interval = interval_columns(self.estimate, se, critical_value(level, self.df))
@@ -58,8 +72,9 @@ class Coefficients:
             np.array(
                 [self.estimate, se, statistic, p_value, interval["lower"], interval["upper"]]
             ).T,
-            index=list(self.names),
-            columns=["estimate", "se", "statistic", "p_value", "lower", "upper"],
+            index=self._index.view(),
+            columns=_COLUMNS.view(),
+            copy=False,
         )
 
 

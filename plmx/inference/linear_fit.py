@@ -1,5 +1,7 @@
 """Standard errors, measures of fit and the analysis of variance of a linear model."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from plmx.design.blocks import Block
 from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
 from plmx.design.plan import Plan
+from plmx.design.row_form import RowForm
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, TooFewRowsError
 from plmx.inference.coefficients import Coefficients
@@ -15,7 +18,6 @@ from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
 from plmx.inference.hypotheses import FTest
 from plmx.inference.level_counts import level_counts
-from plmx.linalg import quadratic_forms
 from plmx.solvers.linear_state import LinearState
 from plmx.summaries.cross_product import CrossProduct
 
@@ -65,6 +67,7 @@ class LinearFit(Fit):
                 "that it has."
             )
         self._noise = self._rss / room
+        self._is_even = state.cov_type == "classical" and not fit.ridge and sums.squared is None
         meat, n_clusters = (
             (self._noise * even, 0) if state.cov_type == "classical" else self._robust(even)
         )
@@ -122,9 +125,17 @@ class LinearFit(Fit):
         return Design.of(block, self._plan).times(-self.solution.contrast, self.solution.keys)
 
     def variances(self, block: Block) -> tuple[Floats, Floats]:
-        whitened = Design.of(block, self._plan).mapped(self._whitener, self.solution.keys)
-        variance = np.maximum(quadratic_forms(self._meat, whitened), 0.0)
-        return variance, np.full(block.n_rows, self._noise)
+        variance = self._form.at(Design.of(block, self._plan))
+        return variance, np.broadcast_to(self._noise, block.n_rows)
+
+    def chunk_rows(self, n_columns: int) -> int:
+        return 1 << 16
+
+    @cached_property
+    def _form(self) -> RowForm:
+        if self._is_even:
+            return RowForm.of(self.solution.keys, self._whitener * self._noise**0.5)
+        return RowForm.of(self.solution.keys, self._whitener, self._meat)
 
     def density(self, slots: tuple[int, ...]) -> Block | None:
         sums = self._state.sums

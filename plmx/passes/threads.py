@@ -27,7 +27,7 @@ def _cores() -> int:
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -53,14 +53,17 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                self._counts = [(own, own.get_num_threads()) for own in _blas()]
+                for library, _ in self._counts:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, count in self._counts:
+                    library.set_num_threads(count)
 
 
 serial_blas = _SerialBlas()

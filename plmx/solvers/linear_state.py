@@ -10,6 +10,7 @@ from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.matrix import Design, Key
 from plmx.design.plan import Plan
+from plmx.design.row_form import RowForm
 from plmx.design.tally import Tally
 from plmx.passes.local import CHUNK_ROWS, Pass, dense_chunk_rows, merged
 from plmx.solvers.least_squares import LeastSquares, RidgePath
@@ -26,6 +27,7 @@ _SPARE_WORK = 3e8
 # Fourth moments lose the square of the variance inflation.
 _PLAIN_INFLATION = 1e3
 _PRODUCT_NUMBERS = 1 << 21
+_CHUNK_NUMBERS = 6_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +82,9 @@ class LinearState:
             return _Added(sums, RowProducts.of(design, weights, block.cluster, shift, plain))
 
         most_rows = (
-            max(1024, _PRODUCT_NUMBERS // _n_entries(rows.plan)) if self.one_pass else CHUNK_ROWS
+            max(1024, _PRODUCT_NUMBERS // _n_entries(rows.plan))
+            if self.one_pass
+            else _chunk_rows(plan)
         )
         return rows.reduce(summarise, most_rows)
 
@@ -132,15 +136,14 @@ class LinearState:
         """The scores w e r: their sums by cluster, or else their cross-product."""
         plan, n_rows = rows.plan, rows.tally.n_obs
         fit = self.solve(plan, self.sums.recent(plan, rows.tally))
-        whitener = fit.whitener
+        form = RowForm.of(fit.keys, fit.whitener) if self.cov_type in LEVERAGE_POWER else None
 
         def score(block: Block, n_before: int) -> Any:
             n_later = n_rows - n_before - block.n_rows
             design, weights = Design.of(block, plan), row_weights(block, n_later, self.half_life)
             scores: Floats = design.times(fit.contrast, fit.keys)
-            if self.cov_type in LEVERAGE_POWER:
-                whitened = design.mapped(whitener, fit.keys)
-                leverage = np.einsum("ij,ij->j", whitened, whitened)
+            if form is not None:
+                leverage = form.at(design)
                 room = 1 - (leverage if weights is None else leverage * weights)
                 # A row with a coefficient to itself has no residual, only rounding error.
                 scores *= (room > 1e-9) / np.maximum(room, 1e-9) ** LEVERAGE_POWER[self.cov_type]
@@ -149,9 +152,14 @@ class LinearState:
                 return ClusterSums.of_design(block.cluster, design, scores)
             return cross_product(design, scores**2, block, plan)
 
-        narrow = self.cov_type in ("hc0", "hc1")
-        most_rows = CHUNK_ROWS if narrow else dense_chunk_rows(len(self.sums.counts))
-        return rows.reduce_placed(score, most_rows)
+        if self.cov_type == "cluster":
+            return rows.reduce_placed(score, dense_chunk_rows(len(self.sums.counts)))
+        return rows.reduce_placed(score, _chunk_rows(plan))
+
+
+def _chunk_rows(plan: Plan) -> int:
+    """Wide rows go in shorter chunks, which stay in the cache and give more threads work."""
+    return min(CHUNK_ROWS, max(_CHUNK_NUMBERS // len(plan.variables), 16 * len(plan.variables)))
 
 
 def _n_entries(plan: Plan) -> int:

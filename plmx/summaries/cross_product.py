@@ -9,12 +9,9 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from plmx._ext.extended import add_extended_gram
 from plmx.arrays import Floats
 from plmx.design.matrix import CONSTANT, Design, Key, key_positions, key_union, rekeyed
-from plmx.extended import ROUNDING, Extended
+from plmx.extended import MOST_INFLATION, ROUNDING, Extended
 from plmx.summaries.gram import Gram
 
-# Plain sums are trusted while no column's variance inflation is above this, which leaves them
-# about 11 digits.
-MOST_INFLATION = 1e4
 _PLAIN_ROUNDING = 1e-15
 # Under this many products, extended sums cost less than checking plain ones.
 _SMALL_WORK = 1e6
