@@ -8,7 +8,8 @@ from libc.math cimport floor
 from libc.stdint cimport int32_t
 
 from common cimport (
-    PITCH, TILE, Column, dispatched, inlined, load, load_quad, plus_times, prefetch, store_quad
+    PITCH, TILE, Column, add_quad, dispatched, inlined, load, load_quad, plus_times, prefetch, quad,
+    store_quad, zero_quad
 )
 
 include "buffers.pxi"
@@ -189,45 +190,75 @@ cdef inline inlined expansion(double slope, double offset, double* out) noexcept
     out[12], out[13], out[14], out[15] = 0.0, 0.0, 0.0, slope * slope * slope
 
 
+cdef struct Terms:
+    const int32_t* source
+    const int32_t* target
+    const double* factor
+    Py_ssize_t count
+
+
+cdef inline inlined add_terms(
+    Terms terms, const double* moments, Py_ssize_t n_powers, double* out
+) noexcept nogil:
+    cdef Py_ssize_t t
+    for t in range(terms.count):
+        add_scaled(
+            out + terms.target[t] * n_powers,
+            terms.factor[t],
+            moments + terms.source[t] * n_powers,
+            n_powers,
+        )
+
+
+cdef inline inlined combine(const double* weights, const double* lines, double* out) noexcept nogil:
+    """out = sum_b weights[b] lines[4b : 4b + 4]."""
+    cdef quad total = zero_quad()
+    cdef Py_ssize_t b
+    for b in range(4):
+        total = plus_times(total, weights[b], load_quad(lines + 4 * b))
+    store_quad(out, total)
+
+
 cdef dispatched move(
     const double* moments,
     Py_ssize_t n_cells,
-    Py_ssize_t n_features,
+    Py_ssize_t pitch,
     Py_ssize_t n_axes,
     const double* slope,
     const double* offset,
     const int32_t* parent,
+    Terms terms,
     double* out,
+    Py_ssize_t out_pitch,
 ) noexcept nogil:
     cdef double[16] outer, inner, half
-    cdef double[4] total
-    cdef Py_ssize_t cell, f, a, b
+    cdef quad total
+    cdef Py_ssize_t cell, t, a, b
     cdef const double* own
     cdef double* target
+    cdef bint same_grid = slope[0] == 1.0 and slope[n_axes - 1] == 1.0
     for cell in range(n_cells):
-        expansion(slope[0], offset[cell], outer)
-        if n_axes == 1:
-            for f in range(n_features):
-                own = moments + (cell * n_features + f) * 4
+        own, target = moments + cell * pitch, out + parent[cell] * out_pitch
+        if same_grid and n_axes == 1:
+            add_terms(terms, own, 4, target)
+        elif same_grid:
+            add_terms(terms, own, 16, target)
+        elif n_axes == 1:
+            expansion(slope[0], offset[cell], outer)
+            for t in range(terms.count):
+                combine(own + 4 * terms.source[t], outer, half)
+                add_scaled(target + 4 * terms.target[t], terms.factor[t], half, 4)
+        else:
+            expansion(slope[0], offset[cell], outer)
+            expansion(slope[1], offset[n_cells + cell], inner)
+            for t in range(terms.count):
                 for a in range(4):
-                    total[a] = (
-                        own[0] * outer[a] + own[1] * outer[4 + a]
-                        + own[2] * outer[8 + a] + own[3] * outer[12 + a]
-                    )
-                add_scaled(out + (parent[cell] * n_features + f) * 4, 1.0, total, 4)
-            continue
-        expansion(slope[1], offset[n_cells + cell], inner)
-        for f in range(n_features):
-            own = moments + (cell * n_features + f) * 16
-            target = out + (parent[cell] * n_features + f) * 16
-            for a in range(16):
-                half[a] = 0.0
-            for a in range(4):
-                for b in range(4):
-                    add_scaled(&half[4 * a], own[4 * a + b], &inner[4 * b], 4)
-            for a in range(4):
-                for b in range(a + 1):
-                    add_scaled(target + 4 * a, outer[4 * b + a], &half[4 * b], 4)
+                    combine(own + 16 * terms.source[t] + 4 * a, inner, &half[4 * a])
+                for a in range(4):
+                    total = zero_quad()
+                    for b in range(a + 1):
+                        total = plus_times(total, outer[4 * b + a], load_quad(&half[4 * b]))
+                    add_quad(target + 16 * terms.target[t] + 4 * a, terms.factor[t], total)
 
 
 def add_moved(
@@ -235,13 +266,21 @@ def add_moved(
     const double[::1] slope,
     const double[:, ::1] offset,
     const int32_t[::1] parent,
+    const int32_t[::1] source,
+    const int32_t[::1] target,
+    const double[::1] factor,
     double[:, :, ::1] out,
 ):
-    """Add each cell's moments to out[parent], where its u becomes slope u + offset[:, cell]."""
+    """Add factor[t] moments[cell, source[t]] to out[parent[cell], target[t]] for every t.
+
+    There, the cell's u becomes slope u + offset[:, cell]. A slope of 1 has no offset.
+    """
+    cdef Terms terms = Terms(&source[0], &target[0], &factor[0], factor.shape[0])
     with nogil:
         move(
-            &moments[0, 0, 0], moments.shape[0], moments.shape[1], slope.shape[0],
-            &slope[0], &offset[0, 0], &parent[0], &out[0, 0, 0],
+            &moments[0, 0, 0], moments.shape[0], moments.shape[1] * moments.shape[2],
+            slope.shape[0], &slope[0], &offset[0, 0], &parent[0], terms,
+            &out[0, 0, 0], out.shape[1] * out.shape[2],
         )
 
 

@@ -2,15 +2,14 @@
 
 from libc.stdint cimport int32_t
 
-from common cimport dispatched, gaussian, inlined, load_quad, plus_times, quad, store_quad
+from common cimport dispatched, gaussian, inlined, load_quad, plus_times, store_quad
 
 include "buffers.pxi"
+include "lanes.pxi"
 
 
 cdef enum:
-    # Targets that are summed together, and sources that are taken at a time.
-    LANES = 16
-    QUADS = 4
+    # Sources that are taken at a time.
     SOURCES = 64
 
 
@@ -30,40 +29,6 @@ cdef struct Problem:
     Py_ssize_t n_lines
 
 
-cdef inline Py_ssize_t first_at_least(const double* z, Py_ssize_t n, double bound) noexcept nogil:
-    cdef Py_ssize_t low = 0, half
-    while n > 1:
-        half = n >> 1
-        low += half if z[low + half - 1] < bound else 0
-        n -= half
-    return low + (n == 1 and z[low] < bound)
-
-
-cdef inline inlined add_products(
-    const double* kernel,
-    const double* values,
-    Py_ssize_t pitch,
-    Py_ssize_t count,
-    Py_ssize_t width,
-    double* sums,
-) noexcept nogil:
-    """sums[c, lane] += sum_j values[c, j] kernel[j, lane], for a `width` that is a constant."""
-    cdef quad[3 * QUADS] total
-    cdef Py_ssize_t c, j, k
-    cdef double value
-    for k in range(width * QUADS):
-        total[k] = load_quad(sums + 4 * k)
-    for j in range(count):
-        for c in range(width):
-            value = values[c * pitch + j]
-            for k in range(QUADS):
-                total[c * QUADS + k] = plus_times(
-                    total[c * QUADS + k], value, load_quad(kernel + j * LANES + 4 * k)
-                )
-    for k in range(width * QUADS):
-        store_quad(sums + 4 * k, total[k])
-
-
 cdef inline inlined add_tile(
     Problem p,
     const double* centres,
@@ -78,10 +43,9 @@ cdef inline inlined add_tile(
     cdef double* distances = tiles + 2 * SOURCES * LANES
     cdef double* distance
     cdef const double* current
-    cdef const double* values
     cdef double[4] ones = [1.0, 1.0, 1.0, 1.0]
     cdef double limit = p.radius * p.radius, scale, z, weight
-    cdef Py_ssize_t size = count * LANES, a, i, j, k, m, c, _repeat
+    cdef Py_ssize_t size = count * LANES, a, i, j, k, m, _repeat
     for a in range(p.n_axes):
         distance, scale = distances + a * SOURCES * LANES, p.inverse_bandwidth[a]
         for j in range(count):
@@ -109,19 +73,8 @@ cdef inline inlined add_tile(
                     for i in range(size):
                         product[i] *= distance[i]
                 current = product
-        c = 0
-        while c < p.widths[m]:
-            values = p.values + c * p.n_sources + start
-            if c + 3 <= p.widths[m]:
-                add_products(current, values, p.n_sources, count, 3, sums + c * LANES)
-                c += 3
-            elif c + 2 <= p.widths[m]:
-                add_products(current, values, p.n_sources, count, 2, sums + c * LANES)
-                c += 2
-            else:
-                add_products(current, values, p.n_sources, count, 1, sums + c * LANES)
-                c += 1
-        sums += c * LANES
+        add_lines(current, p.values + start, p.n_sources, count, p.widths[m], sums, LANES)
+        sums += p.widths[m] * LANES
 
 
 cdef dispatched sum_targets(

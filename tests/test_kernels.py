@@ -95,11 +95,13 @@ def test_moved_moments_are_those_of_the_wider_cells(seed, n_rows, n_axes):
     expected = twins.cell_moments(z, 2.0**-wide, parent[cell], features, weights)
     slope = 2.0 ** (fine - wide)
     offset = 2 * (corners * 2.0 ** -wide[:, None] % 1) + slope[:, None] - 1
-    out = np.zeros_like(expected)
-    add_moved(
-        twins.cell_moments(z, 2.0**-fine, cell, features, weights), slope, offset, parent, out
-    )
-    assert_allclose(out, expected, atol=1e-10)
+    source, target = rng.integers(0, [[3], [5]], (2, 6), dtype=np.int32)
+    factor, matrix = rng.normal(size=6), np.zeros((5, 3))
+    np.add.at(matrix, (target, source), factor)
+    out = np.zeros((len(expected), 5, 4**n_axes))
+    moments = twins.cell_moments(z, 2.0**-fine, cell, features, weights)
+    add_moved(moments, slope, offset, parent, source, target, factor, out)
+    assert_allclose(out, matrix @ expected, atol=1e-10)
 
 
 @given(seeds, sizes, axes)

@@ -15,6 +15,13 @@ def add_moments(
     out: Floats,
 ) -> None: ...
 def add_moved(
-    moments: Floats, slope: Floats, offset: Floats, parent: Codes, out: Floats
+    moments: Floats,
+    slope: Floats,
+    offset: Floats,
+    parent: Codes,
+    source: Codes,
+    target: Codes,
+    factor: Floats,
+    out: Floats,
 ) -> None: ...
 def evaluate_cubics(z: Axes, scale: Floats, cell: Codes, table: Floats, out: Floats) -> None: ...

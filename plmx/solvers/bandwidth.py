@@ -13,7 +13,7 @@ from plmx.solvers.octave_search import minimise
 from plmx.solvers.plugin import plug_in
 from plmx.solvers.robinson import Regression, Slopes
 from plmx.summaries.nodes import Nodes
-from plmx.summaries.samples import Sample
+from plmx.summaries.samples import CellSample, Detail, Sample
 
 RULES = ("gcv", "cv", "plugin")
 # A row whose leverage is nearer to 1 than this can only be predicted by extrapolation.
@@ -26,6 +26,8 @@ _MOST_ALONE = 0.1
 _HALVING_GAP, _PLUG_IN_GAP = 1.0, 3.0
 # Clusters count in the search if they raise the curve's variance this many times.
 _LEAST_DESIGN_EFFECT, _CORRELATION_STEPS = 1.3, 8
+# With fewer rows than this, coarse nodes save little.
+_SCREENED_ROWS = 4_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +73,12 @@ class Criteria:
         pairs = sample.clusters.totals().near_pairs(h)
         return sample.n_units / (1 + self.correlation * pairs / sample.gram.n_rows)
 
-    def _smoothed(self, h: Floats, rough: bool) -> tuple[Nodes, LocalFit]:
-        curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, rough)
+    def _smoothed(self, h: Floats, detail: Detail) -> tuple[Nodes, LocalFit]:
+        curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, detail)
         return curve.nodes, curve.at_nodes()
 
-    def _trial(self, rule: str, h: Floats, rough: bool = True) -> _Trial:
-        nodes, local = self._smoothed(h, rough)
+    def _trial(self, rule: str, h: Floats, detail: Detail = "rough") -> _Trial:
+        nodes, local = self._smoothed(h, detail)
         edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local, h)
         mass, n_units = self.sample.gram.mass, self._n_units(h)
         erratic = edf > (n_units - len(self.regression.active)) / 2
@@ -107,11 +109,11 @@ class Criteria:
 
     def gcv(self, h: Floats) -> float:
         """(RSS / W) / (1 - edf / n)^2, with W the sum of the weights."""
-        return self._trial("gcv", h, rough=False).value
+        return self._trial("gcv", h, "fine").value
 
     def cv(self, h: Floats) -> float:
         """The weighted mean of the squared leave-one-out errors."""
-        nodes, local = self._smoothed(h, rough=False)
+        nodes, local = self._smoothed(h, "fine")
         rest = self._rest(nodes, local, h)
         inflation = (rest > _ISOLATED) / np.maximum(rest, _ISOLATED) ** 2
         lone = np.unique(nodes.z.T[rest <= _ISOLATED], axis=0)
@@ -228,16 +230,25 @@ class Criteria:
     def _search(self, rule: str, least: Floats, most: Floats) -> Floats:
         unit = self.sample.spread
 
-        def objective(octaves: Floats) -> tuple[float, float]:
-            trial = self._trial(rule, unit * np.exp2(octaves))
+        def objective(octaves: Floats, detail: Detail = "rough") -> tuple[float, float]:
+            trial = self._trial(rule, unit * np.exp2(octaves), detail)
             return np.inf if trial.erratic else trial.value, trial.edf
 
-        return unit * np.exp2(minimise(objective, np.log2(least / unit), np.log2(most / unit)))
+        def screen(octaves: Floats, best: float) -> tuple[float, float] | None:
+            # Too fine a bandwidth raises the criterion by about edf / n. Coarse nodes, at a
+            # fraction of the cost, are wrong by a small part of that.
+            value, edf = objective(octaves, "coarse")
+            return (value, edf) if best * (1 + 0.25 * edf / n_units) < value < np.inf else None
+
+        n_units = self.sample.n_units
+        screens = isinstance(self.sample, CellSample) and n_units >= _SCREENED_ROWS
+        low, high = np.log2(least / unit), np.log2(most / unit)
+        return unit * np.exp2(minimise(objective, low, high, screen if screens else None))
 
     def _plug_in(self, pilot: Floats, most: Floats) -> Floats:
         """Apply the plug-in rule to y - x'slopes, with the slopes from a pilot fit."""
         sample = self.sample
-        nodes, local = replace(self, degree=1)._smoothed(pilot, rough=True)
+        nodes, local = replace(self, degree=1)._smoothed(pilot, "rough")
         slopes = self.regression.solve(nodes.residual_gram(local.fitted))
         gram = sample.gram
         squares = (

@@ -1,20 +1,19 @@
 """The kernel regression m(z) of the response and of each linear column on z."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from plmx.arrays import Axes, Floats, Positions
 from plmx.design.matrix import Key
-from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
-from plmx.solvers.local_fit import LocalFit, local_sums, solve_local
-from plmx.summaries.grid import interpolate, levels_within
+from plmx.solvers.local_fit import LocalFit, engine_for, local_sums, solve_local
+from plmx.summaries.grid import Interpolant, levels_within
 from plmx.summaries.nodes import Nodes, Points
-from plmx.summaries.samples import CellSample, Sample
+from plmx.summaries.samples import CellSample, Detail, Sample
 
 # The curve is held constant past this many bandwidths from the nearest row.
 REACH = 2.0
@@ -31,7 +30,7 @@ class Bandwidth:
 
     @property
     def least(self) -> Floats:
-        return np.min([self.common, *self.by_term.values()], axis=0)
+        return reduce(np.minimum, self.by_term.values(), self.common)
 
     def others(self, keys: tuple[Key, ...]) -> Iterator[tuple[Positions, Floats]]:
         for term, own in self.by_term.items():
@@ -82,12 +81,16 @@ class KernelCurve(Curve):
     bandwidth: Bandwidth
     degree: int
     n_threads: int
-    rough: bool = False
+    detail: Detail = "fine"
     scores: Nodes | None = None
 
     @cached_property
     def nodes(self) -> Nodes:
-        return self.sample.nodes(self.bandwidth.least, self.rough)
+        return self.sample.nodes(self.bandwidth.least, self.detail)
+
+    @cached_property
+    def _interpolants(self) -> dict[Hashable, Interpolant]:
+        return {}
 
     def at_nodes(self) -> LocalFit:
         """The fit at the sample's own nodes, about the sample's shift."""
@@ -98,12 +101,15 @@ class KernelCurve(Curve):
 
     def combined(self, z: Axes, contrast: Floats) -> Floats:
         def lines(points: Points) -> Floats:
-            return contrast[None] @ self._fit(points).fitted
+            if self.bandwidth.by_term:
+                return contrast[None] @ self._fit(points).fitted
+            values = np.array([self.nodes.mass, contrast @ self.nodes.values[1:]])
+            return self._fit(points, values=values).fitted
 
-        return self._evaluate(lines, z)[0] + contrast @ self.sample.shift
+        return self._evaluate(contrast.tobytes(), lines, z)[0] + contrast @ self.sample.shift
 
     def estimate(self, z: Axes, derivative: int | None = None) -> Estimate:
-        lines = self._evaluate(lambda points: self._estimate(points, derivative).lines(), z)
+        lines = self._evaluate(derivative, lambda at: self._estimate(at, derivative).lines(), z)
         if derivative is None:
             lines[: len(self.sample.keys)] += self.sample.shift[:, None]
         return Estimate.from_lines(lines)
@@ -112,14 +118,21 @@ class KernelCurve(Curve):
         """The fit at other points, about the sample's shift."""
         return self._fit(points)
 
-    def _evaluate(self, lines: Callable[[Points], Floats], z: Axes) -> Floats:
-        least = self.bandwidth.least
+    def _evaluate(self, name: Hashable, lines: Callable[[Points], Floats], z: Axes) -> Floats:
         if not isinstance(self.sample, CellSample):
-            return lines(Points(np.array(z), self.sample.point_floor(least), False))
-        ratio = _TABLE_WIDTH[len(z) if self.nodes.lattice else 1]
+            return lines(Points(np.array(z), self.sample.point_floor(self.bandwidth.least), False))
+        levels, floor = self._table_cells
+        interpolant = self._interpolants.setdefault(name, Interpolant(levels))
+        return interpolant.at(z, lambda at: lines(Points(at, floor, True)))
+
+    @cached_property
+    def _table_cells(self) -> tuple[Positions, Floats]:
+        """The levels of the cells in which curves are interpolated, and their nodes' floor."""
+        least, nodes = self.bandwidth.least, self.nodes
+        ratio = _TABLE_WIDTH[len(least) if nodes.lattice else 1]
         levels = levels_within(ratio * self.sample.scale(least))
-        floor = np.maximum(self.sample.cell_floor(least, levels), self.nodes.floor.min(1)[:, None])
-        return interpolate(lambda at: lines(Points(at, floor, True)), z, levels)
+        floor = np.maximum(self.sample.cell_floor(least, levels), nodes.floor.min(1)[:, None])
+        return levels, floor
 
     def _estimate(self, points: Points, derivative: int | None) -> Estimate:
         local = self._fit(points, derivative, variance=True)
@@ -129,9 +142,8 @@ class KernelCurve(Curve):
             gram, common = self.sample.gram, self.bandwidth.common
             scores = np.empty_like(noise)
             for rows, part, _ in self._within_reach(points, common):
-                engine = lattice_sums if self.scores.lattice and part.lattice else gauss_sums
                 weight = [((0,) * len(common), 1)]
-                scores[rows] = engine(
+                scores[rows] = engine_for(self.scores, part)(
                     self.scores.z, self.scores.values[:1], part.z, common, weight, self.n_threads
                 )[0][0]
             overall = self.scores.mass.sum() / gram.mass
@@ -146,6 +158,7 @@ class KernelCurve(Curve):
         derivative: int | None = None,
         variance: bool = False,
         anchored: bool = True,
+        values: Floats | None = None,
     ) -> LocalFit:
         order = max(self.degree, derivative is not None)
 
@@ -165,7 +178,7 @@ class KernelCurve(Curve):
                     lines[-1, rows] = local.variance * (1 + beyond**2)
             return LocalFit(lines[:-3], lines[-3], lines[-2], lines[-1] if squares else None)
 
-        values = self.nodes.values
+        values = self.nodes.values if values is None else values
         local = smooth(values, self.bandwidth.common, variance)
         for columns, own in self.bandwidth.others(self.sample.keys):
             local.fitted[columns] = smooth(values[np.r_[0, 1 + columns]], own, False).fitted

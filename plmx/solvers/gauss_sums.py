@@ -1,14 +1,17 @@
 """Sums of K(D) D^a values_j over sources j, with D = (z_j - z)/h and K(D) = exp(-|D|^2/2)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from plmx._ext.gauss_sums import write_gauss_sums
-from plmx.arrays import Floats, Positions
+from plmx._ext.lattice_sums import STRIP_ROWS, write_lattice_sums
+from plmx.arrays import Codes, Floats, Positions
 from plmx.passes.threads import ordered_map
+from plmx.summaries.grid import FINEST, occupied_cells
 
 # The powers a of D, one for each axis, and how many leading lines of the values they multiply.
 Monomial: TypeAlias = tuple[tuple[int, ...], int]
@@ -17,7 +20,6 @@ Monomial: TypeAlias = tuple[tuple[int, ...], int]
 RADIUS = 7.5
 # Threads pay for their start at about this many products.
 _THREADED_WORK = 8_000_000
-_STRIP = 64
 
 
 def gauss_sums(
@@ -56,9 +58,18 @@ def gauss_sums(
         work = (window + 64) * out.size
         # Many parts even out the load, and let Ctrl-C through between them.
         n_parts = 1 if work < _THREADED_WORK else 4 * n_threads + int(work // 1e9)
-    spans = pairwise(n_targets * part // n_parts for part in range(n_parts + 1))
-    list(ordered_map(lambda span: write_gauss_sums(*arguments, *span, out), spans, n_threads))
+    _in_parts(partial(write_gauss_sums, *arguments), n_targets, n_parts, out, n_threads)
     return _split(out, counts)
+
+
+def _in_parts(
+    write: Callable[[int, int, Floats], None], count: int, n_parts: int, out: Floats, n_threads: int
+) -> None:
+    if n_parts == 1:
+        write(0, count, out)
+        return
+    spans = pairwise(count * part // n_parts for part in range(n_parts + 1))
+    list(ordered_map(lambda span: write(span[0], span[1], out), spans, n_threads))
 
 
 def _split(out: Floats, counts: Sequence[int]) -> list[Floats]:
@@ -76,57 +87,63 @@ def lattice_sums(
     """`gauss_sums` for two axes, when sources and targets each share their coordinates.
 
     The kernel is a product, so one axis can be summed before the other. A target then costs the
-    width of its window and not its area. Strips of targets keep the dense arrays small.
+    width of its window and not its area.
     """
+    powers = np.array([own for own, _ in monomials], dtype=np.int32)
     counts = [count for _, count in monomials]
-    out = np.zeros((sum(counts), targets.shape[1]))
-    sums = _split(out, counts)
-    order = np.argsort(targets[0], kind="stable")
-    rows, starts = np.unique(targets[0, order], return_index=True)
-    starts = np.append(starts, len(order))
-    first_powers = {
-        power: max(count for powers, count in monomials if powers[0] == power)
-        for power in {powers[0] for powers, _ in monomials}
-    }
-
-    def strip(first: int) -> None:
-        own_rows = rows[first : first + _STRIP]
-        members = order[starts[first] : starts[first + len(own_rows)]]
-        low = np.searchsorted(sources[0], own_rows[0] - RADIUS * bandwidth[0])
-        high = np.searchsorted(sources[0], own_rows[-1] + RADIUS * bandwidth[0], side="right")
-        if low == high:
-            return
-        source_rows, row = _distinct(sources[0, low:high])
-        source_columns, column = _distinct(sources[1, low:high])
-        own_columns, own_column = _distinct(targets[1, members])
-        picked = np.searchsorted(own_rows, targets[0, members]) * len(own_columns) + own_column
-        width, place = len(source_columns), column * len(source_rows) + row
-        dense = np.array(
-            [np.bincount(place, line[low:high], width * len(source_rows)) for line in values]
-        )
-        halves = gauss_sums(
-            source_rows[None],
-            dense.reshape(-1, len(source_rows)),
-            own_rows[None],
-            bandwidth[:1],
-            [((power,), count * width) for power, count in first_powers.items()],
-        )
-        for power, half in zip(first_powers, halves, strict=True):
-            wanted = [m for m, (powers, _) in enumerate(monomials) if powers[0] == power]
-            wholes = gauss_sums(
-                source_columns[None],
-                half.reshape(-1, width, len(own_rows)).swapaxes(1, 2).reshape(-1, width),
-                own_columns[None],
-                bandwidth[1:],
-                [(monomials[m][0][1:], counts[m] * len(own_rows)) for m in wanted],
-            )
-            for m, whole in zip(wanted, wholes, strict=True):
-                sums[m][:, members] = whole.reshape(counts[m], -1).take(picked, axis=1)
-
-    list(ordered_map(strip, range(0, len(rows), _STRIP), n_threads))
-    return sums
+    assert len(sources) == len(targets) == len(bandwidth) == 2
+    assert values.shape[1] == sources.shape[1]
+    assert max(counts) <= len(values)
+    n_lines = np.zeros(powers.max() + 2, dtype=np.int32)
+    np.maximum.at(n_lines, powers[:, 0] + 1, counts)
+    lines = _lines(sources)
+    by_column = _listed(lines, lines[3], lines[2])
+    lines = lines if targets is sources else _lines(targets)
+    by_strip = _listed(lines, lines[2] // STRIP_ROWS, lines[3])
+    write = partial(
+        write_lattice_sums,
+        by_column,
+        values[: max(counts)].take(by_column.order, axis=1),
+        by_strip,
+        1 / bandwidth,
+        powers,
+        np.array(counts, dtype=np.int32),
+        n_lines.cumsum(dtype=np.int32),
+        RADIUS,
+    )
+    out, n_strips = np.empty((sum(counts), targets.shape[1])), len(by_strip.starts) - 1
+    threaded = n_threads > 1 and 100 * out.size > _THREADED_WORK
+    _in_parts(write, n_strips, min(n_strips, 3 * n_threads) if threaded else 1, out, n_threads)
+    return _split(out, counts)
 
 
-def _distinct(z: Floats) -> tuple[Floats, Positions]:
-    values = np.unique(z)
-    return values, np.searchsorted(values, z)
+class _Listing(NamedTuple):
+    """Points on a lattice, as `write_lattice_sums` takes them."""
+
+    rows: Floats
+    columns: Floats
+    row: Codes
+    column: Codes
+    order: Positions
+    starts: Positions
+
+
+def _lines(z: Floats) -> tuple[Floats, Floats, Codes, Codes]:
+    """The distinct values on each axis, in order, and each point's place among them."""
+    (rows, row), (columns, column) = _ranked(z[0]), _ranked(z[1])
+    return rows, columns, row, column
+
+
+def _ranked(z: Floats) -> tuple[Floats, Codes]:
+    code, (distinct,) = occupied_cells([z], np.array([FINEST]))
+    order = np.argsort(distinct)
+    return distinct[order], np.argsort(order).astype(np.int32).take(code)
+
+
+def _listed(lines: tuple[Floats, Floats, Codes, Codes], group: Codes, within: Codes) -> _Listing:
+    rows, columns, row, column = lines
+    # Codes in 16 bits are sorted by radix.
+    small = np.min_scalar_type(max(len(rows), len(columns)))
+    order = np.lexsort([within.astype(small), group.astype(small)])
+    starts = np.concatenate([[0], np.bincount(group).cumsum()])
+    return _Listing(rows, columns, row.take(order), column.take(order), order, starts)

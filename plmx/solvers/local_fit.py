@@ -4,6 +4,7 @@ Each estimate is sum_j K(D_j) (a_0 + a'D_j) w_j v_j for some coefficients (a_0, 
 on the weights alone. So one small solve at each point serves every column of v.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
@@ -13,6 +14,8 @@ import numpy as np
 from plmx.arrays import Floats
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.summaries.nodes import Nodes, Points
+
+_MOST_SCATTERED_VALUES = 250_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,12 @@ def powers_of_distance(n_axes: int, order: int) -> tuple[tuple[int, ...], ...]:
     )
 
 
+def engine_for(nodes: Nodes, points: Points) -> Callable[..., list[Floats]]:
+    """Each scattered node is a column of the lattice, which then takes much memory."""
+    small = len(nodes.z) == 2 and nodes.values.size < _MOST_SCATTERED_VALUES
+    return lattice_sums if points.lattice and (nodes.lattice or small) else gauss_sums
+
+
 def local_sums(
     nodes: Nodes,
     values: Floats,
@@ -57,7 +66,7 @@ def local_sums(
     n_threads: int,
 ) -> LocalSums:
     """The sums for a local polynomial of order 0 or 1. `values` is [w, w v] at the nodes."""
-    engine = lattice_sums if nodes.lattice and points.lattice else gauss_sums
+    engine = engine_for(nodes, points)
     powers = powers_of_distance(len(bandwidth), 2 * order)
     n_full = 1 + order * len(bandwidth)
     monomials = [(own, len(values) if m < n_full else 1) for m, own in enumerate(powers)]

@@ -8,12 +8,17 @@ from plmx.arrays import Floats
 
 
 def minimise(
-    objective: Callable[[Floats], tuple[float, float]], low: Floats, high: Floats
+    objective: Callable[[Floats], tuple[float, float]],
+    low: Floats,
+    high: Floats,
+    screen: Callable[[Floats, float], tuple[float, float] | None] | None = None,
 ) -> Floats:
     """Minimise a criterion of log2 bandwidths, which also returns the edf.
 
     The trial points lie on a fixed lattice and the last step is a parabola, so rounding error in
     the criterion moves the result by as little. A line search would amplify it.
+
+    `screen` is a cheaper objective that gives None unless it is clearly above a given value.
     """
     seen: dict[tuple[float, ...], tuple[float, float]] = {}
 
@@ -29,13 +34,15 @@ def minimise(
     # only at a bandwidth that resolves it.
     octave, rises = 1.0, 0
     best = point = np.clip(np.full(len(low), octave), low, high)
+    found = None
     while (point > low).any():
-        value, edf = at(point)
+        value, edf = found or at(point)
         if value == np.inf or (rises > 1 and (edf > 700 or value > 1.3 * at(best)[0])):
             break
         octave -= 3 if rises > 1 and edf > 64 and len(low) == 1 else 1
         point = np.clip(np.full(len(low), octave), low, high)
-        best, rises = (point, 0) if better(point, best) else (best, rises + 1)
+        found = screen(point, at(best)[0]) if screen and rises else None
+        best, rises = (point, 0) if not found and better(point, best) else (best, rises + 1)
     if at(best)[0] == np.inf:
         return high
 

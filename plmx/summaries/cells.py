@@ -1,6 +1,5 @@
 """Cubic moments in the occupied cells of a grid."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,21 @@ from plmx._ext.cell_moments import add_moments, add_moved
 from plmx.arrays import Axes, Codes, Floats, Positions
 from plmx.design.matrix import Design
 from plmx.summaries.grid import FINEST, capped_levels, exact_points, occupied_cells, widths
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureMap:
+    """Makes `size` new features, by adding factor[t] times feature source[t] to target[t]."""
+
+    size: int
+    source: Codes
+    target: Codes
+    factor: Floats
+
+    @classmethod
+    def identity(cls, size: int) -> "FeatureMap":
+        features = np.arange(size, dtype=np.int32)
+        return cls(size, features, features, np.ones(size))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +69,31 @@ class Cells:
         )
         return cls(levels, corners, moments)
 
-    def merge(self, other: "Cells", cap: int) -> "Cells":
+    def merge(self, other: "Cells", cap: int, maps: tuple[FeatureMap, FeatureMap]) -> "Cells":
+        """`maps` take the features of these cells, and of the others, to the same new ones."""
         corners = np.concatenate([self.corners, other.corners], axis=1)
-        parent, levels, corners = _capped_cells(corners, np.maximum(self.levels, other.levels), cap)
-        return gathered([self, other], parent, levels, corners)
+        parent, levels, corners = _capped_cells(
+            list(corners), np.maximum(self.levels, other.levels), cap
+        )
+        moments = np.zeros((corners.shape[1], maps[0].size, self.moments.shape[2]))
+        self._add_to(moments, levels, parent[: len(self.moments)], maps[0])
+        other._add_to(moments, levels, parent[len(self.moments) :], maps[1])
+        return Cells(levels, corners, moments)
+
+    def widened(self, levels: Positions) -> tuple["Cells", Codes]:
+        """The same rows on a grid that is no finer, and the cell that each of these falls in."""
+        parent, corners = occupied_cells(list(self.corners), levels)
+        moments = np.zeros((corners.shape[1], *self.moments.shape[1:]))
+        self._add_to(moments, levels, parent, FeatureMap.identity(moments.shape[1]))
+        return Cells(levels, corners, moments), parent
+
+    def _add_to(self, out: Floats, levels: Positions, parent: Codes, terms: FeatureMap) -> None:
+        slope = widths(self.levels - levels)
+        position = self.corners * widths(-levels)[:, None]
+        offset = 2 * (position - np.floor(position)) + (slope[:, None] - 1)
+        add_moved(
+            self.moments, slope, offset, parent, terms.source, terms.target, terms.factor, out
+        )
 
 
 def feature_count(n_columns: int, products: bool) -> int:
@@ -72,17 +107,3 @@ def _capped_cells(z: Axes, levels: Positions, cap: int) -> tuple[Codes, Position
         parent, corners = occupied_cells(corners, capped)
         cell = parent[cell]
     return cell, capped, corners
-
-
-def gathered(parts: Sequence[Cells], parent: Codes, levels: Positions, corners: Floats) -> Cells:
-    """Add the cells of `parts`, in order, to their parents on a grid that is no finer."""
-    moments = np.zeros((corners.shape[1], *parts[0].moments.shape[1:]))
-    start = 0
-    for part in parts:
-        slope = widths(part.levels - levels)
-        position = part.corners * widths(-levels)[:, None]
-        offset = 2 * (position - np.floor(position)) + (slope[:, None] - 1)
-        stop = start + len(part.moments)
-        add_moved(part.moments, slope, offset, parent[start:stop], moments)
-        start = stop
-    return Cells(levels, corners, moments)

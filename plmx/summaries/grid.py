@@ -15,6 +15,8 @@ from plmx.arrays import Axes, Codes, Floats, Positions
 # At this level each distinct value has a cell to itself.
 FINEST = -400
 _CHEBYSHEV = -np.cos(np.pi * (np.arange(4) + 0.5) / 4)
+# The most numbers that an interpolant keeps.
+_MOST_KEPT = 1 << 24
 
 
 def widths(levels: Positions) -> Floats:
@@ -87,16 +89,33 @@ def chebyshev_nodes(corners: Floats, levels: Positions) -> Floats:
     return (corners[:, :, None] + offsets).reshape(len(levels), -1)
 
 
-def interpolate(function: Callable[[Floats], Floats], z: Axes, levels: Positions) -> Floats:
+class Interpolant:
     """A smooth function at many rows, from its values at the nodes of the cells that they occupy.
 
-    `function` maps points to one line of values for each curve. A row's result does not depend
-    on which other rows are asked for.
+    Each cell's cubics are kept for later rows. A row's result does not depend on which other rows
+    are asked for, or were before.
     """
-    cell, corners = occupied_cells(z, levels)
-    to_cubic = cubic_from_nodes(len(levels))
-    values = function(chebyshev_nodes(corners, levels))
-    table = (values.reshape(-1, len(to_cubic)) @ to_cubic.T).reshape(len(values), -1, len(to_cubic))
-    out = np.empty((len(values), len(cell)))
-    evaluate_cubics(z, widths(-levels), cell, np.ascontiguousarray(table.swapaxes(0, 1)), out)
-    return out
+
+    def __init__(self, levels: Positions) -> None:
+        self._levels = levels
+        # The corners and their cubics are replaced together, so threads need no lock.
+        self._known = np.empty((len(levels), 0)), np.empty((0, 0, 0))
+
+    def at(self, z: Axes, function: Callable[[Floats], Floats]) -> Floats:
+        """`function` maps points to one line of values for each curve, and is always the same."""
+        levels, (known, table) = self._levels, self._known
+        cell, corners = occupied_cells(z, levels)
+        place, corners = occupied_cells(list(np.hstack([known, corners])), levels)
+        n_known = known.shape[1]
+        if corners.shape[1] > n_known:
+            values = function(chebyshev_nodes(corners[:, n_known:], levels))
+            to_cubic = cubic_from_nodes(len(levels))
+            by_cell = values.reshape(len(values), -1, len(to_cubic))
+            # Not BLAS, whose rounding can depend on the number of cells.
+            added = np.einsum("cij,aj->ica", by_cell, to_cubic, order="C")
+            table = np.concatenate([table, added]) if n_known else added
+            if table.size <= _MOST_KEPT:
+                self._known = corners, table
+        out = np.empty((table.shape[1], len(cell)))
+        evaluate_cubics(z, widths(-levels), place[n_known:].take(cell), table, out)
+        return out

@@ -6,7 +6,7 @@ import numpy as np
 
 from plmx.arrays import Axes, Floats
 from plmx.design.matrix import Design, Key, key_positions, key_union, rekeyed
-from plmx.summaries.cells import Cells
+from plmx.summaries.cells import Cells, FeatureMap
 from plmx.summaries.gram import Gram
 
 
@@ -45,31 +45,26 @@ class KernelMoments:
         keys = key_union(self.keys, other.keys)
         shift = rekeyed(gram.shift, gram.keys, keys)
         cap = max(self.cap, other.cap)
-        cells = self.moved_cells(keys, shift).merge(other.moved_cells(keys, shift), cap)
+        maps = self._feature_map(keys, shift), other._feature_map(keys, shift)
+        cells = self.cells.merge(other.cells, cap, maps)
         return KernelMoments(keys, cells, gram, cap, self.products, self.ties + other.ties)
 
-    def moved_cells(self, keys: tuple[Key, ...], shift: Floats) -> Cells:
-        """The cells, laid out for other keys and taken about another shift."""
-        moments = self.cells.moments
+    def _feature_map(self, keys: tuple[Key, ...], shift: Floats) -> FeatureMap:
+        """Lays the cells out for other keys, and takes them about another shift."""
         left, right = feature_pairs(len(keys), self.products)
-        if keys != self.keys:
-            source = key_positions(keys, self.keys)
-            low = np.minimum(source[left], source[right])
-            high = np.maximum(source[left], source[right])
-            known = low >= 0
-            moments = np.zeros((len(moments), len(left), moments.shape[2]))
-            packed = low * (2 * len(self.keys) - low - 1) // 2 + high
-            moments[:, known] = self.cells.moments[:, packed[known]]
+        column = key_positions(keys, self.keys)
         step = rekeyed(self.gram.shift, self.gram.keys, keys) - shift
-        if step.any():
-            # (r_i + d_i)(r_j + d_j) = r_i r_j + d_j r_i + d_i (r_j + d_j), with r_0 = 1, d_0 = 0.
-            old, moments = moments, moments.take(left, axis=1)
-            flat = moments.reshape(len(old), -1)
-            flat *= np.repeat(step[right], old.shape[2])
-            moments += old
-            if self.products:
-                moments += moments[:, right] * step[left, None]
-        return Cells(self.cells.levels, self.cells.corners, moments)
+        # (r_i + d_i)(r_j + d_j) = r_i r_j + d_j r_i + d_i r_j + d_i d_j, with r_0 = 1 and d_0 = 0.
+        first, second, one = column[left], column[right], np.zeros_like(left)
+        low = np.concatenate([np.minimum(first, second), one, one, one])
+        high = np.concatenate([np.maximum(first, second), first, second, one])
+        factor = np.concatenate([one + 1.0, step[right], step[left], step[left] * step[right]])
+        terms = np.flatnonzero((low >= 0) & (high >= 0) & (factor != 0))
+        source = (low * (2 * len(self.keys) - low - 1) // 2 + high)[terms]
+        target = terms % len(left)
+        return FeatureMap(
+            len(left), source.astype(np.int32), target.astype(np.int32), factor[terms]
+        )
 
 
 def _ties(z: Axes, weights: Floats | None) -> Floats:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from plmx.arrays import Axes, Floats, Mask, Positions
+from plmx.arrays import Axes, Codes, Floats, Mask, Positions
 from plmx.design.matrix import Design, Key, rekeyed
-from plmx.summaries.cells import Cells, gathered
+from plmx.summaries.cells import Cells
 from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.gram import Gram
 from plmx.summaries.grid import (
@@ -15,7 +16,6 @@ from plmx.summaries.grid import (
     chebyshev_nodes,
     cubic_from_nodes,
     levels_within,
-    occupied_cells,
     widths,
 )
 from plmx.summaries.kernel_moments import KernelMoments
@@ -24,11 +24,14 @@ from plmx.summaries.nodes import CellNodes, Nodes, RowNodes
 # Cells up to this many bandwidths wide still give the kernel estimator to a small fraction of a
 # standard error.
 WIDEST_CELL = 2.0
-# Cell width over bandwidth, by number of axes: while searching for a bandwidth, and for the fit.
-_ROUGH_WIDTH = {1: 0.5, 2: 1.25}
-_FINE_WIDTH = {1: 0.25, 2: 0.6}
+# Nodes are good enough to rule a bandwidth out, to compare bandwidths, or to give the fit.
+Detail: TypeAlias = Literal["coarse", "rough", "fine"]
+# Cell width over bandwidth, in one variable and in two.
+_WIDTH = {"coarse": (WIDEST_CELL, WIDEST_CELL), "rough": (0.5, 1.25), "fine": (0.25, 0.6)}
 # Past this many scattered nodes in two variables, a full lattice is faster.
-_ROUGH_SCATTER, _FINE_SCATTER = 1_500, 20_000
+_MOST_SCATTERED = {"coarse": 1_500, "rough": 1_500, "fine": 20_000}
+# Cells with more moments than this are widened in stages, which several bandwidths share.
+_STAGED_MOMENTS = 50_000
 
 
 class Sample(ABC):
@@ -50,8 +53,8 @@ class Sample(ABC):
     _site_keys: Floats
 
     @abstractmethod
-    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
-        """Nodes that resolve a bandwidth. `rough` ones are good enough to compare bandwidths."""
+    def nodes(self, bandwidth: Floats, detail: Detail = "fine") -> Nodes:
+        """Nodes that resolve a bandwidth."""
 
     def hidden(self) -> Mask:
         """The axes on which most of the rows differ, but too little for the sample to show it."""
@@ -142,7 +145,7 @@ class RowSample(Sample):
         self.sites = self._site_keys = self._z[:, starts]
         self.site_values = np.add.reduceat(self._values, starts, axis=1)
 
-    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
+    def nodes(self, bandwidth: Floats, detail: Detail = "fine") -> Nodes:
         floor = self.point_floor(bandwidth)
         return RowNodes(self._z, floor, False, self._values, self.sites, self.rows)
 
@@ -162,13 +165,16 @@ class CellSample(Sample):
         width = widths(cells.levels)
         self.finest = np.where(cells.levels == FINEST, 0.0, width / WIDEST_CELL)
         self.sites, variance = _centroids(cells)
-        self._totals = np.ascontiguousarray(cells.moments[:, :, 0].T)
-        self.site_values = self._totals[: 1 + len(self.keys)]
-        self._is_point = (variance < 1e-9).all(axis=0)
+        self.site_values = cells.moments[:, : 1 + len(self.keys), 0].T
+        # A cell that is not a point needs more nodes than a wider cell's Chebyshev nodes.
+        self._needed = np.where((variance < 1e-9).all(axis=0), 1.0, 4.0 ** len(width) + 1)
+        self._stages: dict[tuple[int, ...], tuple[Cells, Codes]] = {}
 
     def hidden(self) -> Mask:
         # Many wild values can widen the cells until one holds all the rest. Its moments then look
         # like those of a tie.
+        if not self.finest.any():
+            return super().hidden()
         fullest = [
             np.bincount(np.unique(keys, return_inverse=True)[1], self.site_values[0]).max()
             for keys in self._site_keys
@@ -177,14 +183,14 @@ class CellSample(Sample):
         tied = self._ties.max(axis=1) / self._ties.sum(axis=1)
         return (self.finest > 0) & (share > 0.5) & (tied < 0.8 * share)
 
-    def nodes(self, bandwidth: Floats, rough: bool = False) -> Nodes:
-        ratio = (_ROUGH_WIDTH if rough else _FINE_WIDTH)[len(bandwidth)]
+    def nodes(self, bandwidth: Floats, detail: Detail = "fine") -> Nodes:
+        ratio = _WIDTH[detail][len(bandwidth) - 1]
         levels = np.maximum(levels_within(ratio * self.scale(bandwidth)), self._cells.levels)
-        key = (*levels, rough)
+        key = (*levels.tolist(), len(levels) == 2 and _MOST_SCATTERED[detail])
         if key not in self._made:
             if len(self._made) > 3:
                 del self._made[next(iter(self._made))]
-            self._made[key] = self._make(levels, _ROUGH_SCATTER if rough else _FINE_SCATTER)
+            self._made[key] = self._make(levels, _MOST_SCATTERED[detail])
         z, features, is_point, support, lattice = self._made[key]
 
         # Beside Chebyshev nodes, a point's floor must cover their error in the local variance.
@@ -210,23 +216,45 @@ class CellSample(Sample):
         """Give each wide cell Chebyshev nodes, or its own points if it has no more of those."""
         n_axes = len(levels)
         per_cell = 4**n_axes
-        parent, corners = occupied_cells(self._cells.corners, levels)
-        wide = gathered([self._cells], parent, levels, corners)
-        needed = np.bincount(parent, np.where(self._is_point, 1, per_cell + 1))
+        wide, parent = self._widened(levels)
+        needed = np.bincount(parent, self._needed)
         lattice = n_axes == 2 and bool(np.minimum(needed, per_cell).sum() > most_scattered)
         crowded = (needed > per_cell) | lattice
-        wide = Cells(levels, corners[:, crowded], wide.moments[crowded])
-        points = np.flatnonzero(~crowded[parent])
-
-        z = np.concatenate([chebyshev_nodes(wide.corners, levels), self.sites[:, points]], axis=1)
-        by_feature = wide.moments.swapaxes(0, 1).reshape(-1, per_cell) @ cubic_from_nodes(n_axes)
-        features = np.concatenate(
-            [by_feature.reshape(len(self._totals), -1), self._totals[:, points]], axis=1
-        )
+        if not (whole := crowded.all()):
+            wide = Cells(levels, wide.corners[:, crowded], wide.moments[crowded])
+        z, support = chebyshev_nodes(wide.corners, levels), _centroids(wide)[0]
+        n_nodes = z.shape[1]
+        features = wide.moments.swapaxes(0, 1) @ cubic_from_nodes(n_axes)
+        features = features.reshape(len(features), n_nodes)
+        if not whole:
+            points = np.flatnonzero(~crowded[parent])
+            z, support = (np.hstack([own, self.sites[:, points]]) for own in (z, support))
+            features = np.hstack([features, self._cells.moments[points, :, 0].T])
         order = np.argsort(z[0], kind="stable")
-        is_point = order >= len(order) - len(points)
-        support = np.concatenate([_centroids(wide)[0], self.sites[:, points]], axis=1)
-        return z.take(order, axis=1), features.take(order, axis=1), is_point, support, lattice
+        lattice |= n_axes == 2 and bool(whole)
+        return z.take(order, 1), features.take(order, 1), order >= n_nodes, support, lattice
+
+    def _widened(self, levels: Positions) -> tuple[Cells, Codes]:
+        """`Cells.widened`, by way of a kept grid that is a set fraction of the spread wide.
+
+        The way depends on the levels alone, so rounding does not depend on earlier calls.
+        """
+        cells = self._cells
+        if cells.moments.size < _STAGED_MOMENTS:
+            return cells.widened(levels)
+        top = levels_within(self.spread)
+        # For each axis, the widest such grid that is no wider than asked for; and then a finer one.
+        step, n_steps = (3, 3) if len(levels) == 1 else (2, 2)
+        for further in (0, 1):
+            count = np.maximum(-((levels - top) // step), 1) + further
+            stage = np.maximum(np.where(count <= n_steps, top - step * count, FINEST), cells.levels)
+            if (stage != levels).any() and (stage != cells.levels).any():
+                if (key := tuple(stage.tolist())) not in self._stages:
+                    self._stages[key] = self._widened(stage)
+                between, first = self._stages[key]
+                wide, second = between.widened(levels)
+                return wide, second.take(first)
+        return cells.widened(levels)
 
 
 def _centroids(cells: Cells) -> tuple[Floats, Floats]:

@@ -19,13 +19,13 @@ from plmx.design.plan import Plan
 from plmx.design.reading import read_block
 from plmx.formula.parser import parse
 from plmx.formula.terms import expand
-from plmx.solvers.gauss_sums import gauss_sums
+from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.solvers.greedy import RULES, best_rows
 from plmx.solvers.row_pool import tiled
-from plmx.summaries.cells import Cells
+from plmx.summaries.cells import Cells, FeatureMap
 from plmx.summaries.cross_product import CrossProduct
 from plmx.summaries.gram import Gram
-from plmx.summaries.grid import interpolate, occupied_cells
+from plmx.summaries.grid import Interpolant, occupied_cells
 from tests import bayes_twins, twins
 from tests.additive import row_products, spline_twin
 from tests.kernels.edges import assert_within, seeds, tables
@@ -75,7 +75,7 @@ def test_cell_moments_of_halves_that_merge(table, n_axes, cap):
     block, design, rows = read(*table[:4])
     z = [own[: block.n_rows] for own in table[4 : 4 + n_axes]]
     cells = Cells.of(z, design, np.zeros(len(design.keys)), block.weights, cap, False)
-    cells = cells.merge(cells, 8)
+    cells = cells.merge(cells, 8, (FeatureMap.identity(len(design.keys)),) * 2)
     scale = 2.0**-cells.levels
     position = {tuple(key): j for j, key in enumerate(cells.corners.T * scale)}
     cell = np.array([position[tuple(key)] for key in twins.cell_powers(z, scale)[0]])
@@ -95,7 +95,7 @@ def test_cells_reproduce_a_cubic(table, n_axes, level):
     def cubic(points):
         return np.prod((np.array(points) / reach[:, None]) ** 3 - 1, axis=0)[None]
 
-    assert_within(interpolate(cubic, z, levels), cubic(z), 1e6)
+    assert_within(Interpolant(levels).at(z, cubic), cubic(z), 1e6)
 
 
 @given(tables(2, units=wide_units), tables(2), st.integers(1, 2), st.integers(-70, 99))
@@ -108,8 +108,9 @@ def test_gauss_sums(sources, targets, n_axes, exponent):
     gaps = np.clip((sources[:, :, None] - targets[:, None]) / bandwidth[0], -30, 30)
     kernel = np.exp(-0.5 * np.sum(gaps**2, axis=0))
     expected = np.vstack([values @ kernel, values[:2] @ (kernel * gaps.prod(axis=0))])
-    found = np.vstack(gauss_sums(sources, values, targets, bandwidth, monomials))
-    assert_within(found, expected, sources.shape[1], 1e-10)
+    for engine in (gauss_sums, lattice_sums)[:n_axes]:
+        found = np.vstack(engine(sources, values, targets, bandwidth, monomials))
+        assert_within(found, expected, sources.shape[1], 1e-10)
 
 
 def spline_rows(x, by, n_breaks, seed):
