@@ -13,7 +13,8 @@ from plmx._ext.cell_moments import add_moments, add_moved, evaluate_cubics
 from plmx._ext.gram import add_gram
 from plmx._ext.screen import column_ranges
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
-from plmx.summaries.grid import FINEST, occupied_cells
+from plmx.solvers.local_fit import LocalSums, powers_of_distance, solve_local
+from plmx.summaries.grid import FINEST, Interpolant, occupied_cells
 from tests import twins
 
 seeds = st.integers(0, 2**32 - 1)
@@ -139,6 +140,45 @@ def test_lattice_sums(seed, h):
     assert_allclose(
         np.vstack(lattice_sums(*arguments, 2)), np.vstack(twins.gauss_sums(*arguments)), atol=1e-9
     )
+
+
+@given(seeds, sizes, st.integers(1, 3), st.sampled_from([0, 1]), st.sampled_from([None, 0]))
+def test_local_fits(seed, n_points, n_axes, degree, derivative):
+    rng = np.random.default_rng(seed)
+    z, at = rng.normal(size=(n_axes, 40)), rng.uniform(-1, 1, (n_axes, n_points))
+    w, v, h = rng.uniform(1, 2, 40), rng.normal(size=(3, 40)), rng.uniform(1, 2, n_axes)
+    powers = powers_of_distance(n_axes, 2)
+    sums = twins.gauss_sums(z, np.vstack([w, w * v]), at, h, [(a, 4) for a in powers])
+    squares = twins.gauss_sums(z, w[None], at, h * 0.5**0.5, [(a, 1) for a in powers])
+    squares = [own[0] * 0.5 ** (sum(a) / 2) for a, own in zip(powers, squares, strict=True)]
+    sums = LocalSums([own[0] for own in sums], [own[1:] for own in sums], squares)
+    found = solve_local(sums, np.zeros((n_axes, 1)), h, degree, derivative)
+    if derivative is None or degree:
+        expected = twins.smoother(z.T, at.T, h, degree, w, int(derivative is not None))
+    else:
+        step = 1e-5 * np.eye(n_axes)[0]
+        right, left = (twins.smoother(z.T, at.T + own, h, 0, w) for own in (step, -step))
+        expected = (right - left) / 2e-5
+    assert_allclose(found.fitted, v @ expected.T, atol=1e-9)
+    assert_allclose(found.variance, expected**2 @ (1 / w), atol=1e-9)
+
+
+@given(seeds, axes)
+def test_an_interpolant_computes_each_cell_once(seed, n_axes):
+    z, levels, asked = (
+        np.random.default_rng(seed).normal(size=(n_axes, 300)),
+        np.full(n_axes, -1),
+        [],
+    )
+
+    def curves(points):
+        asked.append(points.shape[1])
+        return points**5
+
+    whole, interpolant = Interpolant(levels).at(z, curves), Interpolant(levels)
+    for rows in (slice(7), slice(100, 250), slice(None), slice(1)):
+        assert_array_equal(interpolant.at(z[:, rows], curves), whole[:, rows])
+    assert sum(asked[1:]) == asked[0]
 
 
 def test_a_huge_z_still_sees_itself():

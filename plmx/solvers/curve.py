@@ -11,8 +11,8 @@ from scipy.spatial import cKDTree
 from plmx.arrays import Axes, Floats, Positions
 from plmx.design.matrix import Key
 from plmx.solvers.local_fit import LocalFit, engine_for, local_sums, solve_local
-from plmx.summaries.grid import Interpolant, levels_within
-from plmx.summaries.nodes import Nodes, Points
+from plmx.summaries.grid import Interpolant, levels_within, occupied_cells, widths
+from plmx.summaries.nodes import CellNodes, Nodes, Points
 from plmx.summaries.samples import CellSample, Detail, Sample
 
 # The curve is held constant past this many bandwidths from the nearest row.
@@ -191,21 +191,37 @@ class KernelCurve(Curve):
 
         Each part comes with its positions, and with how many bandwidths it was moved.
         """
-        support = self.nodes.support
-        tree = cKDTree((support / h[:, None]).T, balanced_tree=False)
-        # From very far off, every row would seem as near as any other.
-        distance, nearest = tree.query(np.clip(points.z.T / h, tree.mins - 1e6, tree.maxes + 1e6))
+        nearest = self._nearest(points.z, h)
+        distance = np.linalg.norm(np.clip((points.z - nearest) / h[:, None], -1e6, 1e6), axis=0)
         far = np.flatnonzero(distance > REACH)
         # A line through a few close rows must not be followed far beyond them.
-        gaps = np.minimum(np.abs(points.z - support[:, nearest]), REACH * h[:, None])
+        gaps = np.minimum(np.abs(points.z - nearest), REACH * h[:, None])
         floor = np.maximum(points.floor, (gaps / 4) ** 2)
         if not len(far):
             yield slice(None), replace(points, floor=floor), 0.0
             return
         near = np.flatnonzero(distance <= REACH)
         if len(near):
-            yield near, replace(points, z=points.z[:, near], floor=floor[:, near]), 0.0
-        anchor = support[:, nearest[far]]
+            yield near, replace(points, z=points.z.take(near, 1), floor=floor.take(near, 1)), 0.0
+        anchor = nearest[:, far]
         gap = points.z[:, far] - anchor
         distance = np.linalg.norm(gap / h[:, None], axis=0)
         yield far, Points(anchor + gap * (REACH / distance), floor[:, far], False), distance - REACH
+
+    def _nearest(self, z: Floats, h: Floats) -> Floats:
+        """The nearest place with rows. In a lattice's cell that is all in reach, any will do."""
+        nodes, support = self.nodes, self.nodes.support
+        nearest, outside, n_places = z.copy(), np.arange(z.shape[1]), support.shape[1]
+        if (
+            isinstance(nodes, CellNodes)
+            and nodes.lattice
+            and np.linalg.norm(widths(nodes.levels) / h) <= REACH
+        ):
+            cell, _ = occupied_cells(list(np.hstack([support, z])), nodes.levels)
+            outside = np.flatnonzero(cell[n_places:] > cell[:n_places].max())
+        if len(outside):
+            tree = cKDTree((support / h[:, None]).T, balanced_tree=False)
+            # From very far off, every row would seem as near as any other.
+            asked = np.clip(z.take(outside, 1).T / h, tree.mins - 1e6, tree.maxes + 1e6)
+            nearest[:, outside] = support.take(tree.query(asked)[1], 1)
+        return nearest

@@ -11,6 +11,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from plmx._ext.local_solve import write_local_fits
 from plmx.arrays import Floats
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.summaries.nodes import Nodes, Points
@@ -86,57 +87,23 @@ def solve_local(
     """The fit, or its slope along the axis `derivative`.
 
     The slope is the local line's for degree 1 and the fitted curve's for degree 0, as in np.
+    Where the rows say too little of the slope, the floor is a prior with its own variance.
     """
-    n_axes = len(bandwidth)
-    inverse = 1 / sums.moments[0]
-    weights, doubt = [inverse], np.zeros_like(inverse)
-    if degree or derivative is not None:
-        mean = [own * inverse for own in sums.moments[1 : 1 + n_axes]]
-        if derivative is None:
-            tilt = [-own for own in mean]
-        else:
-            tilt = [np.full_like(inverse, (a == derivative) / bandwidth[a]) for a in range(n_axes)]
-        if degree:
-            pairs = combinations_with_replacement(range(n_axes), 2)
-            covariance = {
-                (a, b): own * inverse - mean[a] * mean[b]
-                for (a, b), own in zip(pairs, sums.moments[1 + n_axes :], strict=True)
-            }
-            doubt = inverse * _solve_floored(covariance, floor / bandwidth[:, None] ** 2, tilt)
-        level = float(derivative is None) - sum(a * b for a, b in zip(mean, tilt, strict=True))
-        weights = [own * inverse for own in (level, *tilt)]
-
-    fitted = weights[0] * sums.totals[0]
-    for weight, total in zip(weights[1:], sums.totals[1:], strict=False):
-        fitted += weight * total
-    variance = None
-    if sums.squares:
-        # With the constant as axis 0, pairs of axes come in the order of the sums.
-        pairs = combinations_with_replacement(range(len(weights)), 2)
-        # Where the rows say too little of the slope, the floor is a prior with its own variance.
-        variance = doubt
-        for (a, b), own in zip(pairs, sums.squares, strict=False):
-            variance += (1 + (a != b)) * weights[a] * weights[b] * own
-        np.maximum(variance, 0.0, out=variance)
-    return LocalFit(fitted, sums.moments[0], weights[0], variance)
-
-
-def _solve_floored(upper: dict[tuple[int, int], Floats], floor: Floats, x: list[Floats]) -> Floats:
-    """Gaussian elimination at every point at once, with no pivot under its floor.
-
-    The solution replaces x. Returns its quadratic form in what was added to the pivots.
-    """
-    size, added = len(x), []
-    for a in range(size):
-        added.append(np.maximum(floor[a] - upper[a, a], 0.0))
-        upper[a, a] = np.maximum(upper[a, a], floor[a])
-        for b in range(a + 1, size):
-            ratio = upper[a, b] / upper[a, a]
-            x[b] = x[b] - ratio * x[a]
-            for c in range(b, size):
-                upper[b, c] = upper[b, c] - ratio * upper[a, c]
-    for a in reversed(range(size)):
-        for b in range(a + 1, size):
-            x[a] = x[a] - upper[a, b] * x[b]
-        x[a] = x[a] / upper[a, a]
-    return np.einsum("ai,ai,ai->i", added, x, x)
+    (n_columns, n_points), n_axes = sums.totals[0].shape, len(bandwidth)
+    order = max(degree, derivative is not None)
+    n_moments = len(powers_of_distance(n_axes, 2 * order))
+    moments, totals = sums.moments[:n_moments], sums.totals[: 1 + order * n_axes]
+    assert (len(moments), len(totals)) == (n_moments, 1 + order * n_axes)
+    assert not sums.squares or len(sums.squares) >= n_moments
+    out = np.empty((2 + n_columns, n_points))
+    write_local_fits(
+        moments,
+        [own.ravel() for own in totals],
+        sums.squares,
+        floor if floor.shape == (n_axes, n_points) else np.broadcast_to(floor, (n_axes, n_points)),
+        np.ascontiguousarray(bandwidth),
+        degree,
+        -1 if derivative is None else derivative,
+        out,
+    )
+    return LocalFit(out[2:], moments[0], out[0], out[1] if sums.squares else None)

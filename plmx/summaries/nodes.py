@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plmx.arrays import Floats, Mask
+from plmx.arrays import Floats, Mask, Positions
 from plmx.linalg import symmetric
 
 
@@ -70,6 +70,7 @@ class CellNodes(Nodes):
     products: Floats
     row_weight: float
     is_point: Mask
+    levels: Positions
 
     def residual_gram(self, fitted: Floats, factor: Floats | None = None) -> Floats:
         gram, weighted = self.gram, fitted

@@ -208,6 +208,7 @@ class CellSample(Sample):
             features[cut:],
             self.gram.mass / self.gram.n_rows,
             is_point,
+            levels,
         )
 
     def _make(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from plmx import OnlinePLM, PlmxError
 from plmx.datasets import plm_case
@@ -159,3 +159,13 @@ def test_far_from_the_data_the_curve_is_flat_and_its_band_widens(method, degree,
     assert np.isfinite(effect).all(axis=None)
     assert effect.se.is_monotonic_increasing
     assert_allclose(effect.estimate[3:], effect.estimate[2])
+
+
+@pytest.mark.parametrize(("number", "n_rows"), [(1, 5000), (3, 300), (3, 5000)])
+def test_predictions_do_not_depend_on_earlier_ones(number, n_rows):
+    case = plm_case(number)
+    frame, new = case.sample(n_rows, 0), 1.5 * case.sample(2000, 1)
+    fresh, used = (OnlinePLM(case.formula).fit(frame) for _ in range(2))
+    for rows in (slice(1), slice(5, 50), slice(700, 1500)):
+        used.predict_interval(new[rows])
+    assert_array_equal(used.predict_interval(new), fresh.predict_interval(new))

@@ -21,6 +21,7 @@ from plmx.formula.parser import parse
 from plmx.formula.terms import expand
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.solvers.greedy import RULES, best_rows
+from plmx.solvers.local_fit import LocalSums, powers_of_distance, solve_local
 from plmx.solvers.row_pool import tiled
 from plmx.summaries.cells import Cells, FeatureMap
 from plmx.summaries.cross_product import CrossProduct
@@ -111,6 +112,18 @@ def test_gauss_sums(sources, targets, n_axes, exponent):
     for engine in (gauss_sums, lattice_sums)[:n_axes]:
         found = np.vstack(engine(sources, values, targets, bandwidth, monomials))
         assert_within(found, expected, sources.shape[1], 1e-10)
+
+
+@given(tables(2), st.integers(1, 3), st.integers(-60, 60))
+def test_a_local_line_through_one_row_is_level(table, n_axes, exponent):
+    """Its slope is all prior, so the variance is the row's and that of the slope's floor."""
+    total, gap = table[0], np.tanh(table[1])
+    mass, h = np.full(len(gap), 4.0), np.full(n_axes, 10.0**exponent)
+    moments = [mass * gap ** sum(a) for a in powers_of_distance(n_axes, 2)]
+    totals = [total[None], *[total[None] * gap] * n_axes]
+    found = solve_local(LocalSums(moments, totals, moments), h[:, None] ** 2 / 100, h, 1)
+    assert_within(found.fitted[0], total / 4, np.abs(total), 1e-10)
+    assert_within(found.variance, (1 + 100 * n_axes * gap**2) / 4, 100, 1e-10)
 
 
 def spline_rows(x, by, n_breaks, seed):

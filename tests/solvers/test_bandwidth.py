@@ -248,3 +248,13 @@ def test_a_mapping_may_name_the_smooth_variables():
 def test_a_bad_bandwidth_is_refused(bandwidth, message):
     with pytest.raises(PlmxError, match=message):
         OnlinePLM(FORMULA, bandwidth=bandwidth).fit(simulated())
+
+
+@pytest.mark.parametrize("kind", HARD_Z)
+@pytest.mark.parametrize("cycles", [0, 60])
+def test_screening_on_coarse_nodes_changes_no_choice(kind, cycles, monkeypatch):
+    data = confounded(kind, 30_000)
+    data["y"] += 0.3 * np.sin(cycles * data["z"] / np.ptp(np.quantile(data["z"], [0.05, 0.95])))
+    screened = OnlinePLM("y ~ x + s(z)").fit(data).bandwidth_
+    monkeypatch.setattr("plmx.solvers.bandwidth._SCREENED_ROWS", np.inf)
+    assert screened == OnlinePLM("y ~ x + s(z)").fit(data).bandwidth_
