@@ -144,3 +144,62 @@ def add_sums(
             tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,
             sums.shape[1],
         )
+
+
+cdef dispatched band_tiles(
+    Tile tensor,
+    Tile others,
+    const double* weights,
+    const int32_t* places,
+    double* band,
+    Py_ssize_t depth,
+    double* cross,
+    Py_ssize_t width,
+) noexcept nogil:
+    cdef const double* values
+    cdef const int32_t* starts
+    cdef double* line
+    cdef double factor, weight = 1.0
+    cdef Py_ssize_t i, a, b, k
+    while has_more(&tensor):
+        fill(&tensor, NULL)
+        fill(&others, NULL)
+        for i in range(tensor.count):
+            # The first quad is the constant's.
+            values = tensor.values + 4 * (i * tensor.n_quads + 1)
+            starts = tensor.starts + i * tensor.n_quads + 1
+            if weights != NULL:
+                weight = weights[tensor.first_row + i]
+            for a in range(tensor.n_quads - 1):
+                for k in range(4):
+                    factor = weight * values[4 * a + k]
+                    add_row(&others, i, others.n_singles, factor, cross + (starts[a] + k) * width)
+                    line = band + (starts[a] + k) * depth + 3 - k
+                    for b in range(a + 1):
+                        add_quad(
+                            line + 8 * (places[a] - places[b]), factor, load_quad(values + 4 * b)
+                        )
+
+
+def add_band(
+    tensor,
+    others,
+    const double[::1] weights,
+    const int32_t[::1] places,
+    double[:, :, ::1] band,
+    double[:, ::1] cross,
+):
+    """Add sum w t t' to `band` and sum w t r' to `cross`, for a lone smooth t and other rows r.
+
+    For quads a >= b of t, band[j, places[a] - places[b], 3 + d] gains the product of column j in
+    quad a and the entry of quad b that stands d further along. The weights may be None.
+    """
+    cdef Tiles own = Tiles(tensor), rest = Tiles(others)
+    cdef const double* w = NULL
+    if weights is not None:
+        w = &weights[0]
+    with nogil:
+        band_tiles(
+            own.tile, rest.tile, w, &places[0], &band[0, 0, 0], 8 * band.shape[1], &cross[0, 0],
+            cross.shape[1],
+        )

@@ -89,10 +89,12 @@ cdef class Tiles:
         if value is not None:
             self.tile.value = &value[0, 0]
         self.tile.n_quads = dense.count // 4 + 1
-        self.tile.smooths = <Smooth*> self.room(len(rows.smooths) * sizeof(Smooth))
-        self.tile.n_smooths = len(rows.smooths)
+        smooths = [own.written for own in rows.smooths]
+        self.held.append(smooths)
+        self.tile.smooths = <Smooth*> self.room(len(smooths) * sizeof(Smooth))
+        self.tile.n_smooths = len(smooths)
         for j in range(self.tile.n_smooths):
-            self.point(&self.tile.smooths[j], rows.smooths[j])
+            self.point(&self.tile.smooths[j], smooths[j])
             self.tile.n_quads += self.tile.smooths[j].n_quads
         self.tile.values = <double*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(quad))
         self.tile.starts = <int32_t*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(int32_t))

@@ -13,3 +13,11 @@ def add_sums(
     sums: Floats,
     totals: Floats | None,
 ) -> None: ...
+def add_band(
+    tensor: object,
+    others: object,
+    weights: Floats | None,
+    places: Codes,
+    band: Floats,
+    cross: Floats,
+) -> None: ...

@@ -1,25 +1,30 @@
 """Rows of an additive design, described so that the kernels can make them as they go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from plmx._ext.spline_products import add_mapped, add_sums, evaluate
+from plmx._ext.spline_products import add_band, add_mapped, add_sums, evaluate
 from plmx.arrays import Codes, Floats
 from plmx.linalg import symmetric
 
 # The kernels work on four columns at once, so arrays that they index by column have spare entries.
 # These are always zero in coefficients, which makes the first a home for a level that has none.
 SPARE = 4
+# The most products of a table's splines with the other columns that are worth holding.
+_MOST_CROSSED = 1 << 22
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SmoothRows:
     """One smooth, whose columns begin at `first`, and in each row `offsets` further on.
 
     It is the tensor product of `margins`, each a variable with its splines' edges and pieces, or
     else is `given` row by row, in a width that is a multiple of four. `scale` multiplies it.
+    With a `table`, its columns are the tensor product times that.
     """
 
     first: int
@@ -27,6 +32,19 @@ class SmoothRows:
     given: Floats | None = None
     offsets: Codes | None = None
     scale: Floats | None = None
+    table: Floats | None = None
+
+    @property
+    def written(self) -> "SmoothRows":
+        """As the kernels take it, which is with no table."""
+        return self if self.table is None else self._looked_up
+
+    @cached_property
+    def _looked_up(self) -> "SmoothRows":
+        assert self.table is not None
+        tensor = SmoothRows(1, self.margins)
+        rows = SplineRows.of_smooth(tensor, len(self.table), len(self.margins[0][0]))
+        return replace(self, margins=(), given=rows.padded_map(self.table, 1), table=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +72,9 @@ class SplineRows:
 
     def times(self, coefficients: Floats, form: "QuadraticForm | None" = None) -> Floats:
         """r'coefficients in line 0 and, if it is given, the form at r in line 1."""
+        if form is None and (apart := self.apart()) is not None:
+            own = np.append(0.0, apart.table @ coefficients[apart.columns])
+            return apart.others.times(coefficients) + apart.tensor.times(own)
         line = np.zeros(self.size + SPARE)
         line[: self.size] = coefficients
         out = np.empty((1 + (form is not None), self.n_rows))
@@ -66,17 +87,58 @@ class SplineRows:
 
     def mapped(self, matrix: Floats, first: int = 0) -> Floats:
         """r'matrix for each row, where the matrix has lines for the columns from `first` on."""
+        return self.padded_map(matrix, first)[:, : matrix.shape[1]]
+
+    def padded_map(self, matrix: Floats, first: int) -> Floats:
         padded = np.zeros((self.size + SPARE, padded_width(matrix.shape[1])))
         padded[first : self.size, : matrix.shape[1]] = matrix
         out = np.zeros((self.n_rows, padded.shape[1]))
         add_mapped(self, padded, out)
-        return out[:, : matrix.shape[1]]
+        return out
 
     def group_sums(self, vector: Floats, groups: Codes, n_groups: int) -> Floats:
         """sum v r within each group, with one line a group."""
         sums = np.zeros((n_groups, self.size + SPARE))
         add_sums(self, None, None, [vector], np.ascontiguousarray(groups), sums, None)
         return sums[:, : self.size]
+
+    def apart(self) -> "Apart | None":
+        """With the first table set apart, if there are rows enough to pay for that."""
+        for own in self.smooths:
+            if own.table is not None and own.offsets is None:
+                length, width = own.table.shape
+                if length <= self.n_rows and length * (self.size - width) <= _MOST_CROSSED:
+                    tensor = SmoothRows(1, own.margins, scale=own.scale)
+                    return Apart(
+                        SplineRows.of_smooth(tensor, length, self.n_rows),
+                        own.table,
+                        slice(own.first, own.first + width),
+                        replace(self, smooths=[each for each in self.smooths if each is not own]),
+                    )
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Apart:
+    """Rows whose `columns` are the `tensor` times the `table`, and are zero in `others`.
+
+    A row has few of the tensor's splines and all of the table's columns, so products are taken
+    with the first, and the table is applied once.
+    """
+
+    tensor: SplineRows
+    table: Floats
+    columns: slice
+    others: SplineRows
+
+    def closed_up(self) -> SplineRows:
+        """The others, without the gap."""
+        rows, width = self.others, self.table.shape[1]
+        smooths = [
+            replace(own.written, first=own.first - width * (own.first > self.columns.start))
+            for own in rows.smooths
+        ]
+        return replace(rows, size=rows.size - width, smooths=smooths, index=rows.index - width)
 
 
 def padded_width(width: int) -> int:
@@ -109,12 +171,18 @@ class RowSums:
         self.lower = np.zeros((size + SPARE, size + SPARE))
         self.lines = np.zeros((max(n_vectors, 1), size + SPARE))
         self._totals = np.zeros((size + SPARE, 4)) if with_totals else None
+        self._tables: dict[int, _TableSums] = {}
 
     def add(self, rows: SplineRows, weights: Floats | None, vectors: Sequence[Floats]) -> None:
         assert rows.size == self._size
         assert len(vectors) <= len(self.lines)
         assert weights is None or len(weights) == rows.n_rows
         weights = None if weights is None else np.ascontiguousarray(weights)
+        if (apart := rows.apart()) is not None:
+            if (first := apart.columns.start) not in self._tables:
+                self._tables[first] = _TableSums(apart, len(self.lines))
+            self._tables[first].add(apart, weights, vectors)
+            rows = apart.others
         add_sums(rows, weights, self.lower, vectors, None, self.lines, self._totals)
 
     def merge(self, other: "RowSums") -> "RowSums":
@@ -124,17 +192,78 @@ class RowSums:
         self.scalars += other.scalars
         if self._totals is not None and other._totals is not None:
             self._totals += other._totals
+        for first, own in other._tables.items():
+            self._tables[first] = self._tables[first].merge(own) if first in self._tables else own
         return self
 
     @property
     def gram(self) -> Floats:
-        return symmetric(np.tril(self.lower[: self._size, : self._size]))
+        gram = symmetric(np.tril(self.lower[: self._size, : self._size]))
+        for own in self._tables.values():
+            own.add_to(gram)
+        return gram
 
     @property
     def vectors(self) -> Floats:
-        return self.lines[:, : self._size]
+        lines = self.lines[:, : self._size]
+        return sum((own.mapped(own.lines, self._size) for own in self._tables.values()), lines)
 
     @property
     def totals(self) -> Floats:
         assert self._totals is not None
-        return np.sum([np.roll(self._totals[:, a], a) for a in range(4)], axis=0)[: self._size]
+        parts = (own.mapped(_by_column(own.totals), self._size) for own in self._tables.values())
+        return sum(parts, _by_column(self._totals)[: self._size])
+
+
+def _by_column(totals: Floats) -> Floats:
+    return np.sum([np.roll(totals[:, a], a) for a in range(4)], axis=0)
+
+
+class _TableSums:
+    """The sums of a tensor that is set `Apart`, whose own cross-product is banded."""
+
+    def __init__(self, apart: Apart, n_vectors: int) -> None:
+        self.table, self.columns = apart.table, apart.columns
+        sizes = [len(edges) + 2 for _, edges, _ in apart.tensor.smooths[0].margins]
+        # Along all margins but the last, two quads of a row are from -3 to 3 splines apart.
+        steps = np.indices([4] * (len(sizes) - 1)).reshape(len(sizes) - 1, -1)
+        self._places = (7 ** np.arange(len(steps))[::-1] @ steps).astype(np.int32)
+        starts = np.cumprod(sizes[:0:-1])[::-1] @ steps
+        a, b = np.tril_indices(len(starts))
+        self._gaps = np.zeros(self._places[-1] + 1, dtype=np.intp)
+        self._gaps[self._places[a] - self._places[b]] = starts[a] - starts[b]
+        length = apart.tensor.size + SPARE
+        self.band = np.zeros((length, len(self._gaps), 8))
+        self.cross = np.zeros((length, apart.others.size - self.table.shape[1] + SPARE))
+        self.lines, self.totals = np.zeros((n_vectors, length)), np.zeros((length, 4))
+
+    def add(self, apart: Apart, weights: Floats | None, vectors: Sequence[Floats]) -> None:
+        assert apart.table.shape == self.table.shape
+        add_band(apart.tensor, apart.closed_up(), weights, self._places, self.band, self.cross)
+        add_sums(apart.tensor, None, None, vectors, None, self.lines, self.totals)
+
+    def merge(self, other: "_TableSums") -> "_TableSums":
+        self.band += other.band
+        self.cross += other.cross
+        self.lines += other.lines
+        self.totals += other.totals
+        return self
+
+    def mapped(self, sums: Floats, size: int) -> Floats:
+        """Sums over the tensor's splines, along the last axis, as sums over all `size` columns."""
+        out = np.zeros((*sums.shape[:-1], size))
+        out[..., self.columns] = sums[..., 1:-SPARE] @ self.table
+        return out
+
+    def add_to(self, gram: Floats) -> None:
+        band, table = self.band[1:-SPARE], self.table
+        rows, gaps, steps = np.nonzero(band)
+        # Products within a quad were summed both ways round.
+        values = band[rows, gaps, steps] / (1 + (gaps == 0))
+        lower = csr_array((values, (rows, rows - self._gaps[gaps] + steps - 3)), (len(table),) * 2)
+        half = np.zeros((table.shape[1], len(gram)))
+        half[:, self.columns] = table.T @ (lower @ table)
+        others = np.r_[: self.columns.start, self.columns.stop : len(gram)]
+        half[:, others] = table.T @ self.cross[1:-SPARE, :-SPARE]
+        gram[self.columns] += half
+        gram[:, self.columns] += half.T

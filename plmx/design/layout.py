@@ -47,12 +47,15 @@ class SmoothColumns:
 
     def basis_rows(self, z: Sequence[Floats], first: int, axis: int | None = None) -> SmoothRows:
         """The raw functions, or their slopes along an axis, before `by`."""
+        margins, table = cast(tuple[Splines, ...], self.space), None
         if isinstance(radial := self.space[0], Radial):
+            margins, table = radial.grid, radial.table
+        if isinstance(radial, Radial) and table is None:
             given = np.zeros((len(z[0]), padded_width(radial.size)))
             given[:, : radial.size] = radial.at(z, axis)
             return SmoothRows(first, given=given)
-        margins = cast(tuple[Splines, ...], self.space)
-        return SmoothRows(first, [m.margin(z[j], int(j == axis)) for j, m in enumerate(margins)])
+        tensor = [m.margin(z[j], int(j == axis)) for j, m in enumerate(margins)]
+        return SmoothRows(first, tensor, table=table)
 
     def rows(self, block: Block) -> SmoothRows:
         rows = self.basis_rows(block.numbers(self.spec.slots), self.first)
@@ -133,10 +136,11 @@ class Layout:
 
     def pieces(self, block: Block, for_cache: bool = True) -> Iterator[Block]:
         """Runs of rows, in which a basis that must be written out stays small."""
-        written = [own.width for own in self.smooths.values() if isinstance(own.space[0], Radial)]
-        most = min(
-            _PIECE_ROWS if for_cache else block.n_rows, _PIECE_NUMBERS // max(sum(written), 1)
-        )
+        radials = [own for s in self.smooths.values() if isinstance(own := s.space[0], Radial)]
+        # A table is seldom written out, and is worth applying only to many rows at once.
+        room = _PIECE_NUMBERS * (8 if any(own.grid for own in radials) else 1)
+        written = max(sum(own.size for own in radials), 1)
+        most = min(_PIECE_ROWS if for_cache else block.n_rows, room // written)
         return block.pieces(most) if block.n_rows > most else iter([block])
 
 

@@ -1,5 +1,7 @@
 """The spline kernels against a design that is written out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -68,6 +70,34 @@ def test_every_product_matches_the_written_design(seed, n_rows, n_dense, n_break
             rows.times(matrix[:, 0], QuadraticForm.of(matrix @ matrix.T)),
             [mapped[:, 0], np.sum(mapped**2, axis=1)],
         ),
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
+
+
+@given(st.integers(0, 999), st.sampled_from([(2, 2), (9, 3), (2, 3, 2), (6, 2, 7)]), st.booleans())
+def test_a_table_gives_the_products_of_its_written_columns(seed, n_breaks, weighted):
+    rng = np.random.default_rng(seed)
+    rows, design, _ = random_rows(seed, 700, 2, 5)
+    breaks = [np.linspace(0, 1, count) for count in n_breaks]
+    z = rng.choice(np.r_[0, 0.5, 1, rng.uniform(-0.1, 1.1, 99)], (len(breaks), 700))
+    tensor = row_products(*map(spline_twin, breaks, z))
+    # It takes the place of the first smooth, so that other columns come before it and after it.
+    old, table = rows.smooths[0], rng.normal(size=(tensor.shape[1], 7))
+    margins = [Splines(own).margin(x) for own, x in zip(breaks, z, strict=True)]
+    rows = replace(rows, smooths=[replace(old, margins=margins, table=table), *rows.smooths[1:]])
+    design[:, 3:10] = tensor @ table * old.scale[:, None]
+    assert rows.apart() is not None
+    weights, vector = rng.normal(size=(2, 700))
+    sums, other, empty = (RowSums(rows.size, 1, with_totals=True) for _ in range(3))
+    for own in sums, other:
+        own.add(rows, weights if weighted else None, [vector])
+    sums, line = empty.merge(sums).merge(other), rng.normal(size=rows.size)
+    for found, expected in (
+        (sums.gram / 2, design.T * (weights if weighted else 1) @ design),
+        (sums.vectors[0] / 2, vector @ design),
+        (sums.totals[3:10] / 2, tensor.sum(axis=0) @ table),
+        (rows.times(line)[0], design @ line),
+        (rows.forms(QuadraticForm.of(np.outer(line, line))), (design @ line) ** 2),
     ):
         np.testing.assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
 
