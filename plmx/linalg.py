@@ -1,6 +1,7 @@
 """Dense algebra on cross-product matrices."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri, dpstrf, dtrtrs
@@ -50,37 +51,130 @@ def cholesky_inverse(factor: Floats) -> Floats:
 def diagonal_run(gram: Floats) -> slice:
     """The longest run of columns that are orthogonal to each other, as a factor's levels are."""
     size = len(gram)
-    # A run of a quarter of the columns leaves a sixteenth of the matrix zero.
-    if size < 200 or np.count_nonzero(gram) > size + size**2 * 15 // 16:
+    if size < 200:
         return slice(0, 0)
+    backwards = ((gram != 0) & np.tri(size, k=-1, dtype=bool))[:, ::-1]
     # The earliest start of a run that can reach each column.
-    own = [np.flatnonzero(gram[j, :j]).max(initial=-1) + 1 for j in range(size)]
-    starts = np.maximum.accumulate(own)
+    starts = np.maximum.accumulate(-backwards.argmax(axis=1) % size)
     last = int(np.argmax(np.arange(size) - starts))
     return slice(starts[last], last + 1) if last - starts[last] > size // 4 else slice(0, 0)
 
 
-def ridge_inverse(gram: Floats, ridge: Floats, run: slice) -> tuple[Floats, float] | None:
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """A symmetric matrix A, with the products that a search for smoothness needs."""
+
+    matrix: Floats
+
+    def whole(self) -> Floats:
+        return self.matrix
+
+    def diagonal(self) -> Floats:
+        return self.matrix.diagonal()
+
+    def times(self, lines: Floats) -> Floats:
+        return lines @ self.matrix
+
+    def less_sandwich(self, middle: Floats) -> "Dense":
+        """A - A diag(middle) A."""
+        return Dense(self.matrix - (self.matrix * middle) @ self.matrix)
+
+    def traces(self, other: "Inverse", lines: Floats) -> Floats:
+        """tr(diag(f) A diag(g) B) for each two of the lines, f and g."""
+        return lines @ (self.matrix * other.whole()) @ lines.T
+
+
+@dataclass(frozen=True, slots=True)
+class LowRank:
+    """As `Dense`, for the symmetric matrix diag(own) + left'right."""
+
+    own: Floats
+    left: Floats
+    right: Floats
+
+    def whole(self) -> Floats:
+        matrix = self.left.T.copy() @ self.right
+        matrix.flat[:: len(matrix) + 1] += self.own
+        return matrix
+
+    def diagonal(self) -> Floats:
+        return self.own + np.einsum("ij,ij->j", self.left, self.right)
+
+    def times(self, lines: Floats) -> Floats:
+        return lines * self.own + (lines @ self.left.T) @ self.right
+
+    def less_sandwich(self, middle: Floats) -> "LowRank":
+        share = self.own * middle
+        right = self.right - self.times(self.right * middle)
+        return LowRank(
+            self.own * (1 - share),
+            np.vstack([self.left, -share * self.left]),
+            np.vstack([right, self.right]),
+        )
+
+    def traces(self, other: "Inverse", lines: Floats) -> Floats:
+        assert isinstance(other, LowRank)
+        on_diagonal = self.own * other.diagonal() + other.own * (self.diagonal() - self.own)
+        ends = np.empty((2, len(lines), len(self.left), len(other.left)))
+        for j, line in enumerate(lines):
+            used = np.flatnonzero(line)
+            ends[0, j] = self.left[:, used] * line[used] @ other.left[:, used].T
+            ends[1, j] = self.right[:, used] * line[used] @ other.right[:, used].T
+        return lines * on_diagonal @ lines.T + np.tensordot(ends[0], ends[1], ((1, 2), (1, 2)))
+
+
+Inverse: TypeAlias = Dense | LowRank
+
+
+def ridge_solve(gram: Floats, ridge: Floats, run: slice) -> tuple[Inverse, float] | None:
     """The inverse of gram + diag(ridge) and its log determinant, or None unless it is positive.
 
-    The `run` of orthogonal columns is eliminated first, at a cost that is not cubic in its length.
+    The `run` of orthogonal columns is eliminated first, at a cost that is linear in its length.
     """
     if run.stop == run.start:
-        factor, failed = dpotrf(gram + np.diag(ridge), lower=True)
-        return None if failed else (cholesky_inverse(factor), 2 * np.log(factor.diagonal()).sum())
+        system = gram.copy()
+        system.flat[:: len(gram) + 1] += ridge
+        factor, failed = dpotrf(system.T, lower=True, overwrite_a=True)
+        if failed:
+            return None
+        return Dense(cholesky_inverse(factor)), 2 * np.log(factor.diagonal()).sum()
     rest = np.r_[: run.start, run.stop : len(gram)]
-    pivots, side = gram.diagonal()[run] + ridge[run], gram[rest, run]
-    lines = np.zeros((len(rest), len(gram)))
-    lines[:, run], lines[np.arange(len(rest)), rest] = -side / pivots, 1.0
-    factor, failed = dpotrf(lines @ gram[:, rest] + np.diag(ridge[rest]), lower=True)
+    pivots, side = gram.diagonal()[run] + ridge[run], gram[rest]
+    lines, own = np.zeros((len(rest), len(gram))), np.zeros(len(gram))
+    lines[:, run], lines[np.arange(len(rest)), rest] = -side[:, run] / pivots, 1.0
+    factor, failed = dpotrf(lines @ side.T + np.diag(ridge[rest]), lower=True)
     if failed or pivots.min() <= 0:
         return None
     lines = dtrtrs(factor, lines, lower=True)[0] if len(rest) else lines
-    inverse = lines.T.copy() @ lines
-    inverse.flat[run.start * (len(gram) + 1) : run.stop * (len(gram) + 1) : len(gram) + 1] += (
-        1 / pivots
-    )
-    return inverse, 2 * np.log(factor.diagonal()).sum() + np.log(pivots).sum()
+    own[run] = 1 / pivots
+    inverse, log_size = LowRank(own, lines, lines), 2 * np.log(factor.diagonal()).sum()
+    # Past this rank, products in the compact form cost more than they save.
+    compact = 4 * len(rest) < len(gram)
+    return inverse if compact else Dense(inverse.whole()), log_size + np.log(pivots).sum()
+
+
+def ridge_inverse(gram: Floats, ridge: Floats, run: slice) -> tuple[Floats, float] | None:
+    """`ridge_solve`, with the inverse written out."""
+    solved = ridge_solve(gram, ridge, run)
+    return solved and (solved[0].whole(), solved[1])
+
+
+def log_determinant(gram: Floats) -> float:
+    run = diagonal_run(gram)
+    solved = ridge_solve(gram, np.zeros(len(gram)), run) if run.stop else None
+    return float((solved or np.linalg.slogdet(gram))[1])
+
+
+def run_times(gram: Floats, run: slice, lines: Floats) -> Floats:
+    """lines @ gram, without reading the zeros of its `diagonal_run`."""
+    if run.stop == run.start:
+        return lines @ gram
+    before, after = slice(run.start), slice(run.stop, None)
+    out = lines[..., before] @ gram[before] + lines[..., after] @ gram[after]
+    out[..., run] += lines[..., run] * gram.diagonal()[run]
+    for own in before, after:
+        out[..., own] += lines[..., run] @ gram[own, run].T
+    return out
 
 
 def symmetric(lower: Floats) -> Floats:

@@ -9,7 +9,7 @@ fit with less penalty, and its square is added to the covariance. With no bias, 
 import numpy as np
 
 from plmx.arrays import Floats, Mask
-from plmx.linalg import diagonal_run, ridge_inverse
+from plmx.linalg import Inverse, diagonal_run, ridge_solve
 from plmx.solvers.additive_solution import Solution
 
 # A band is that of a fit whose penalty at most halves this many of the functions that it acts on.
@@ -24,23 +24,26 @@ def bias_covariance(solution: Solution) -> Floats:
     if not (defaults.any() and solution.scale) or solution.separated is not None:
         return np.zeros_like(gram)
 
-    def moved(other: Floats) -> tuple[Floats, Floats]:
-        solved = ridge_inverse(gram, other, run) if (other < penalty).any() else None
+    def moved(other: Floats) -> tuple[Inverse | None, Floats]:
+        solved = ridge_solve(gram, other, run) if (other < penalty).any() else None
         if solved is None:
-            return solution.inverse, np.zeros(len(gram))
-        return solved[0], solved[0] @ ((penalty - other) * solution.smoothness.fit.coefficients)
+            return None, np.zeros(len(gram))
+        return solved[0], solved[0].times((penalty - other) * solution.smoothness.fit.coefficients)
 
     inverse, step = moved(eased)
-    added = solution.scale * (inverse - solution.inverse) + np.outer(step, step)
+    steps = [step]
     n_linear = np.count_nonzero(solution.coordinates.kept < len(solution.coordinates.names))
     if n_linear > 1:
         linear, rest = slice(n_linear), slice(n_linear, None)
         step = moved(np.where(defaults, _SHARE * eased, penalty))[1]
         # The curves move only as far as the slopes take them.
         curves = gram[rest, rest]
-        if (solved := ridge_inverse(curves, eased[rest], diagonal_run(curves))) is not None:
-            step[rest] = -solved[0] @ (gram[rest, linear] @ step[linear])
-            added += np.outer(step, step)
+        if (solved := ridge_solve(curves, eased[rest], diagonal_run(curves))) is not None:
+            step[rest] = -solved[0].times(gram[rest, linear] @ step[linear])
+            steps.append(step)
+    added = np.stack(steps, axis=1) @ np.stack(steps)
+    if inverse is not None:
+        added += solution.scale * (inverse.whole() - solution.inverse)
     return added
 
 

@@ -9,6 +9,7 @@ from plmx.design.coordinates import Coordinates
 from plmx.design.smooth_spec import SmoothSpec
 from plmx.errors import PlmxError
 from plmx.families.family import Family, ResponseSums
+from plmx.linalg import log_determinant
 from plmx.solvers.smoothness import Smoothness
 
 # A basis is pressed when the fit uses more than this share of its penalised functions.
@@ -85,7 +86,8 @@ class Solution:
         misfit = self.deviance + self.penalty @ self.coefficients**2 + 1e-300
         scale = self.family.scale_at(self.response, misfit, int(free.sum()))
         size = self.smoothness.fit.log_size
-        size -= np.linalg.slogdet(self.gram[np.ix_(free, free)])[1] + free.sum() * np.log(scale)
+        gram = self.gram[free][:, free]
+        size -= log_determinant(gram) + len(gram) * np.log(scale)
         return misfit / scale - 2 * self.family.saturated(self.response, scale) + size
 
     def pressed(self) -> list[set[int]]:

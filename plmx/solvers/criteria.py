@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.linalg import ridge_inverse
+from plmx.linalg import Inverse, ridge_solve, run_times
 
 CRITERIA = ("reml", "gcv", "bic")
 
@@ -30,9 +30,10 @@ class Quadratic:
     floor: float
     tilt: Floats | None = None
 
-    def deviance_at(self, coefficients: Floats) -> float:
+    def deviance_at(self, coefficients: Floats, run: slice = slice(0, 0)) -> float:
         step = coefficients - self.centre
-        return max(self.deviance - step @ (2 * self.score - self.gram @ step), self.floor)
+        gain = step @ (2 * self.score - run_times(self.gram, run, step))
+        return max(self.deviance - gain, self.floor)
 
     def about(self, centre: Floats) -> "Quadratic":
         """The same function. Near the optimum, its value then has no large terms that cancel."""
@@ -83,36 +84,54 @@ class Evaluation:
     criterion: Jet
 
 
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """An `Evaluation` whose inverse is not yet written out."""
+
+    penalty: Floats
+    coefficients: Floats
+    inverse: Inverse
+    shifts: Floats
+    log_size: float
+    criterion: Jet
+
+    def finished(self) -> Evaluation:
+        inverse = self.inverse.whole()
+        return Evaluation(
+            self.penalty, self.coefficients, inverse, self.shifts, self.log_size, self.criterion
+        )
+
+
 def evaluate(
     quadratic: Quadratic,
     criterion: Criterion,
     fixed: Floats,
     free: Floats,
     run: slice = slice(0, 0),
-) -> Evaluation | None:
+) -> Trial | None:
     """`free` has a line for each penalty that is searched, times its smoothing parameter.
 
     `run` is the Gram matrix's `diagonal_run`. None means that the criterion is not finite there.
     """
     penalty = fixed + free.sum(axis=0)
-    if (solved := ridge_inverse(quadratic.gram, penalty, run)) is None:
+    if (solved := ridge_solve(quadratic.gram, penalty, run)) is None:
         return None
     inverse, log_size = solved
     pull = quadratic.score - penalty * quadratic.centre
-    step = inverse @ pull
+    step = inverse.times(pull)
     # A product with the inverse has fewer digits than a solve, until it is refined.
-    step += inverse @ (pull - quadratic.gram @ step - penalty * step)
+    step += inverse.times(pull - run_times(quadratic.gram, run, step) - penalty * step)
     coefficients, used = quadratic.centre + step, penalty > 0
     log_size -= np.log(penalty[used]).sum()
-    shifts = -(free * coefficients) @ inverse
+    shifts = -inverse.times(free * coefficients)
 
     def along(line: Floats) -> Jet:
         """line'(coefficients - centre), with the line held still."""
-        gradient, cross = shifts @ line, (free * (inverse @ line)) @ shifts.T
+        gradient, cross = shifts @ line, (free * inverse.times(line)) @ shifts.T
         value = line @ (coefficients - quadratic.centre)
         return Jet(value, gradient, np.diag(gradient) - cross - cross.T)
 
-    deviance = quadratic.deviance_at(coefficients)
+    deviance = quadratic.deviance_at(coefficients, run)
     n_rows, n_effective = criterion.n_rows, criterion.n_effective
     if criterion.name == "reml":
         sizes = free @ coefficients**2
@@ -126,21 +145,20 @@ def evaluate(
         size = Jet(
             log_size,
             slopes,
-            np.diag(slopes) - free @ inverse**2 @ free.T + shares @ shares.T,
+            np.diag(slopes) - inverse.traces(inverse, free) + shares @ shares.T,
         )
         if n_effective is not None:
             misfit = max(n_effective - np.count_nonzero(~used), 0.5) * misfit.log()
     else:
         linear = along(-2 * penalty * coefficients)
-        misfit = Jet(
-            deviance, linear.gradient, linear.hessian + 2 * shifts @ quadratic.gram @ shifts.T
-        )
-        spread = inverse - (inverse * penalty) @ inverse
+        bend = 2 * run_times(quadratic.gram, run, shifts) @ shifts.T
+        misfit = Jet(deviance, linear.gradient, linear.hessian + bend)
+        spread = inverse.less_sandwich(penalty)
         slopes = -free @ spread.diagonal()
         size = Jet(
             len(penalty) - penalty @ inverse.diagonal(),
             slopes,
-            np.diag(slopes) + 2 * free @ (inverse * spread) @ free.T,
+            np.diag(slopes) + 2 * inverse.traces(spread, free),
         )
         if n_effective is not None:
             misfit = n_rows * misfit.log()
@@ -156,4 +174,4 @@ def evaluate(
         size = -2.0 * n_rows * Jet(n_rows - size.value, -size.gradient, -size.hessian).log()
     total = misfit + size
     finite = np.isfinite(total.value) and np.isfinite(total.hessian).all()
-    return Evaluation(penalty, coefficients, inverse, shifts, log_size, total) if finite else None
+    return Trial(penalty, coefficients, inverse, shifts, log_size, total) if finite else None

@@ -7,7 +7,7 @@ import numpy as np
 from plmx.arrays import Floats, Mask
 from plmx.errors import PlmxError, TooFewRowsError
 from plmx.linalg import diagonal_run
-from plmx.solvers.criteria import Criterion, Evaluation, Jet, Quadratic, evaluate
+from plmx.solvers.criteria import Criterion, Evaluation, Jet, Quadratic, Trial, evaluate
 
 # The search ends when a step promises to gain less than this in twice the log-likelihood.
 _LEAST_GAIN = 1e-7
@@ -59,7 +59,7 @@ def choose_smoothness(
 
     run = diagonal_run(quadratic.gram)
 
-    def at(log_sp: Floats) -> Evaluation | None:
+    def at(log_sp: Floats) -> Trial | None:
         return evaluate(quadratic, criterion, fixed, np.exp(log_sp)[:, None] * lines, run)
 
     with np.errstate(all="ignore"):
@@ -97,7 +97,7 @@ def choose_smoothness(
                 break
     sp = sp.copy()
     sp[searched] = np.exp(point)
-    return Smoothness(sp, searched, point, fit, bool(converged))
+    return Smoothness(sp, searched, point, fit.finished(), bool(converged))
 
 
 def _landmarks(information: Floats, lines: Floats) -> Floats:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from plmx.linalg import diagonal_run, ridge_inverse
+from plmx.linalg import diagonal_run, log_determinant, ridge_inverse
 from plmx.solvers.criteria import CRITERIA, Criterion, Quadratic, evaluate
 
 
@@ -35,3 +35,23 @@ def test_a_factors_levels_are_eliminated_first():
     inverse, log_size = ridge_inverse(gram, ridge, slice(1, 251))
     np.testing.assert_allclose(inverse, np.linalg.inv(gram + np.diag(ridge)), atol=1e-12)
     assert log_size == pytest.approx(np.linalg.slogdet(gram + np.diag(ridge))[1])
+    assert log_determinant(gram[1:, 1:]) == pytest.approx(np.linalg.slogdet(gram[1:, 1:])[1])
+
+
+@pytest.mark.parametrize("n_others", [6, 120])
+@pytest.mark.parametrize("name", CRITERIA)
+def test_eliminating_levels_changes_no_criterion(name, n_others):
+    rng = np.random.default_rng(0)
+    others, y = rng.normal(size=(2000, n_others)), rng.normal(size=2000)
+    design = np.c_[others[:, :2], np.eye(250)[rng.integers(0, 250, 2000)], others[:, 2:]]
+    centre, tilt, sizes = rng.uniform(0.1, 1, (3, design.shape[1]))
+    quadratic = Quadratic(design.T @ design, y @ design, y @ y, centre, 0, tilt)
+    free = sizes * (np.arange(len(sizes)) >= [[2], [200], [254]])
+    found, expected = (
+        evaluate(quadratic, Criterion(name, 2000, 2000), 0 * sizes, free, run).finished()
+        for run in (slice(2, 252), slice(0, 0))
+    )
+    np.testing.assert_allclose(found.inverse, expected.inverse, atol=1e-12)
+    np.testing.assert_allclose(found.coefficients, expected.coefficients, atol=1e-10)
+    for part in "value", "gradient", "hessian":
+        np.testing.assert_allclose(*(getattr(own.criterion, part) for own in (found, expected)))
