@@ -1,6 +1,7 @@
 """Where a variable's values lie, and the rules that place knots among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Sites:
     distinct: Floats
     # The only knots that a summary of the rows can serve exactly, if there are such.
     allowed: Floats | None = None
+    _blends: dict[float, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, sample: Floats, low: float, high: float) -> "Sites":
@@ -54,15 +56,23 @@ class Sites:
         The uniform half reaches knots into long tails. A gap counts in it for at most a tenth of
         all the rest, so that wild values do not stretch it. `even` is that half's weight.
         """
+        if even not in self._blends:
+            self._blends[even] = self._blend(even)
+        return self._blends[even]
+
+    def _blend(self, even: float) -> Floats:
         gaps = np.diff(self.distinct)
         ordered = np.sort(gaps)
         below = np.r_[0.0, np.cumsum(ordered[:-1])]
         # Each gap from the first that dwarfs all smaller ones together is a wild one.
-        wild = np.flatnonzero((ordered > below / 4) & (np.arange(len(gaps)) >= 0.9 * len(gaps)))
+        top = ceil(0.9 * len(gaps))
+        wild = top + np.flatnonzero(ordered[top:] > below[top:] / 4)
         if len(wild) and len(gaps) >= 20:
             gaps = np.minimum(gaps, below[wild[0]] / 10)
         # Many ties at one value need no more knots than a few do.
-        counts = np.diff(np.searchsorted(self.ordered, self.distinct), append=len(self.ordered))
+        # A stable sort merges two sorted runs, which is far quicker than a search for each value.
+        merged = np.argsort(np.concatenate([self.distinct, self.ordered]), kind="stable")
+        counts = np.diff(np.flatnonzero(merged < len(self.distinct)), append=len(merged)) - 1
         counts = np.clip(counts, 0.5, max(1.0, len(self.ordered) / 32))
         shares = counts[1:] + counts[:-1]
         return np.r_[0.0, np.cumsum((1 - even) * shares / shares.sum() + even * gaps / gaps.sum())]
@@ -77,7 +87,7 @@ class Sites:
         gap = np.clip(np.searchsorted(blend, steps), 1, len(blend) - 1)
         knots = np.interp(steps, blend, self.distinct)
         crowded = np.bincount(gap[1:-1], minlength=len(blend))[gap] > 1
-        crowded |= self.distinct[gap] - self.distinct[gap - 1] > np.ptp(self.distinct) / 4
+        crowded |= self.distinct[gap] - self.distinct[gap - 1] > np.ptp(self.ends) / 4
         ends = [self.distinct[gap[crowded] - 1], self.distinct[gap[crowded]]]
         return self._snapped(np.unique(np.concatenate([knots[~crowded], *ends, self.ends])))
 
