@@ -5,6 +5,7 @@ vector register holds one column of several rows and no sum runs across a regist
 """
 
 from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
 
 from common cimport dispatched, inlined
 
@@ -155,9 +156,9 @@ cdef inline inlined take(const Pool* pool, const Greedy* greedy, Py_ssize_t row)
 
 
 cdef dispatched pick_rows(
-    Pool pool, Greedy greedy, int rule, Py_ssize_t* picks, Py_ssize_t count
+    Pool pool, Greedy greedy, int rule, Py_ssize_t* picks, Py_ssize_t count, bint one_a_tile
 ) noexcept nogil:
-    cdef Py_ssize_t step
+    cdef Py_ssize_t step, i
     find_forms(&pool, &greedy)
     for step in range(count):
         # A constant rule gives each its own loop, with no branch inside.
@@ -168,6 +169,8 @@ cdef dispatched pick_rows(
         else:
             find_best(&pool, &greedy, VOLUME, picks + step)
         take(&pool, &greedy, picks[step])
+        for i in range(LANES * one_a_tile):
+            pool.free[picks[step] // LANES * LANES + i] = 0.0
 
 
 def pick(
@@ -177,10 +180,12 @@ def pick(
     double[::1] diagonal,
     int rule,
     Py_ssize_t[::1] picks,
+    bint one_a_tile,
 ):
     """Fill `picks` with the best free rows, one after another. There must be enough of them.
 
-    `inverse` and `diagonal` are those of M. They and `free` are kept up to date.
+    `inverse` and `diagonal` are those of M. They and `free` are kept up to date. With
+    `one_a_tile`, a row that is taken rules out the rest of its tile.
     """
     cdef Pool pool = Pool(&tiles[0, 0, 0], tiles.shape[0], tiles.shape[1], &free[0])
     cdef Py_ssize_t n_rows = pool.n_tiles * LANES
@@ -190,12 +195,25 @@ def pick(
         lines.data, lines.data + pool.width, lines.data + 2 * pool.width,
     )
     with nogil:
-        pick_rows(pool, greedy, rule, &picks[0], picks.shape[0])
+        pick_rows(pool, greedy, rule, &picks[0], picks.shape[0], one_a_tile)
+
+
+cdef struct Levels:
+    # Each row has one more entry, values[name], in the column codes[name] of `total`.
+    const int32_t* codes
+    const double* values
+    double* total
+
+
+cdef inline double level_cost(const Levels* levels, Py_ssize_t name) noexcept nogil:
+    if levels.codes == NULL:
+        return 0.0
+    return levels.values[name] * (levels.total[levels.codes[name]] + 0.5 * levels.values[name])
 
 
 cdef dispatched swap_rows(
     Pool pool, Py_ssize_t* names, double* held, Py_ssize_t* held_names, Py_ssize_t count,
-    double* total, double* halves,
+    double* total, double* halves, Levels levels,
 ) noexcept nogil:
     cdef double[LANES] scores
     cdef const double* tile
@@ -216,13 +234,18 @@ cdef dispatched swap_rows(
         own = held + slot * width
         for j in range(width):
             total[j] -= own[j]
+        if levels.codes != NULL:
+            levels.total[levels.codes[held_names[slot]]] -= levels.values[held_names[slot]]
         # Adding q to the rest lowers half its squared length by -(rest'q + q'q/2).
         half = 0.5 * dot(own, own, width)
-        best, row = -(dot(total, own, width) + half), -1
+        best, row = -(dot(total, own, width) + half + level_cost(&levels, held_names[slot])), -1
         for t in range(pool.n_tiles):
             tile_times(pool.tiles + t * width * LANES, total, width, scores)
             for i in range(LANES):
                 scores[i] = -(scores[i] + halves[t * LANES + i])
+            for i in range(LANES * (levels.codes != NULL)):
+                if pool.free[t * LANES + i] > 0.0:
+                    scores[i] -= level_cost(&levels, names[t * LANES + i])
             keep_best(scores, t * LANES, &best, &row)
         if row >= 0:
             other, halves[row] = row_of(&pool, row), half
@@ -231,6 +254,8 @@ cdef dispatched swap_rows(
                 own[j], other[j * LANES] = other[j * LANES], own[j]
         for j in range(width):
             total[j] += own[j]
+        if levels.codes != NULL:
+            levels.total[levels.codes[held_names[slot]]] += levels.values[held_names[slot]]
 
 
 def swap(
@@ -240,14 +265,22 @@ def swap(
     double[:, ::1] held,
     Py_ssize_t[::1] held_names,
     double[::1] total,
+    const int32_t[::1] codes=None,
+    const double[::1] values=None,
 ):
     """Exchange each held row in turn for the candidate that most shortens `total`, if any does.
 
     `total` includes the held rows. A row that leaves becomes a candidate, and names go with rows.
+    With `codes`, each row has one more entry, values[name], in the column codes[name] of those
+    that `total` has beyond the tiles'.
     """
     cdef Pool pool = Pool(&tiles[0, 0, 0], tiles.shape[0], tiles.shape[1], &free[0])
     cdef Scratch halves = Scratch(pool.n_tiles * LANES)
+    cdef Levels levels = Levels(NULL, NULL, &total[0] + pool.width)
+    if codes is not None:
+        levels.codes, levels.values = &codes[0], &values[0]
     with nogil:
         swap_rows(
-            pool, &names[0], &held[0, 0], &held_names[0], held.shape[0], &total[0], halves.data
+            pool, &names[0], &held[0, 0], &held_names[0], held.shape[0], &total[0], halves.data,
+            levels,
         )

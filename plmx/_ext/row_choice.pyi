@@ -1,4 +1,4 @@
-from plmx.arrays import Floats, Positions
+from plmx.arrays import Codes, Floats, Positions
 
 LANES: int
 VOLUME: int
@@ -6,7 +6,13 @@ ORTHOGONAL: int
 VARIANCE: int
 
 def pick(
-    tiles: Floats, free: Floats, inverse: Floats, diagonal: Floats, rule: int, picks: Positions
+    tiles: Floats,
+    free: Floats,
+    inverse: Floats,
+    diagonal: Floats,
+    rule: int,
+    picks: Positions,
+    one_a_tile: bool,
 ) -> None: ...
 def swap(
     tiles: Floats,
@@ -15,4 +21,6 @@ def swap(
     held: Floats,
     held_names: Positions,
     total: Floats,
+    codes: Codes | None = None,
+    values: Floats | None = None,
 ) -> None: ...

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from plmx._ext.row_choice import ORTHOGONAL, VARIANCE, VOLUME, pick
+from plmx._ext.row_choice import LANES, ORTHOGONAL, VARIANCE, VOLUME, pick
 from plmx.arrays import Floats, Positions
 from plmx.errors import PlmxError
 from plmx.linalg import cholesky_inverse
@@ -20,7 +20,7 @@ MOST_COLUMNS = 1_500
 # The exact rule holds every candidate's row, in at most this many numbers.
 MOST_HELD = 1 << 27
 # M starts from this multiple of the identity, where an average row adds the identity itself.
-_RIDGE = 1e-6
+RIDGE = 1e-6
 # The rows that a pool offers for each one that is taken from it.
 _OFFERED = 32
 # The first rows come from a pool of at least this many, and of four for each column.
@@ -36,14 +36,28 @@ def s_value(gram: Floats) -> float:
     return float(np.exp(log_det / (2 * len(gram)))) if sign > 0 else 0.0
 
 
-def best_rows(tiles: Floats, free: Floats, gram: Floats, rule: int, count: int) -> Positions:
+def best_rows(
+    tiles: Floats, free: Floats, gram: Floats, rule: int, count: int, one_a_tile: bool = False
+) -> Positions:
     """The next `count` rows of a pool, given M. They are then no longer `free`."""
     assert tiles.shape[1] == len(gram)
-    assert 0 < count <= np.count_nonzero(free)
+    assert 0 < count <= np.count_nonzero(free[:: LANES if one_a_tile else 1])
     picks = np.empty(count, dtype=np.intp)
     inverse = np.ascontiguousarray(cholesky_inverse(np.linalg.cholesky(gram)))
-    pick(tiles, free, inverse, gram.diagonal().copy(), rule, picks)
+    pick(tiles, free, inverse, gram.diagonal().copy(), rule, picks, one_a_tile)
     return picks
+
+
+def count_unspanned(gram: Floats) -> int:
+    return int(np.count_nonzero(np.linalg.eigvalsh(gram) < 100 * RIDGE))
+
+
+def check_pool(pool: int | None, n_rows: int, width: int) -> None:
+    if (n_rows if pool is None else min(pool, n_rows)) * width > MOST_HELD:
+        raise PlmxError(
+            f"With pool={pool}, the candidates' {width:,} columns would take more than "
+            f"{MOST_HELD:,} numbers. Use a pool of at most {MOST_HELD // width:,} rows."
+        )
 
 
 def extend(
@@ -62,15 +76,11 @@ def extend(
     """
     n_rows, width = features.block.n_rows, features.width
     exact = pool is None or pool >= n_rows
-    if (n_rows if pool is None else min(pool, n_rows)) * width > MOST_HELD:
-        raise PlmxError(
-            f"With pool={pool}, the candidates' {width:,} columns would take more than "
-            f"{MOST_HELD:,} numbers. Use a pool of at most {MOST_HELD // width:,} rows."
-        )
+    check_pool(pool, n_rows, width)
     parts, done, taken = [start], len(start), marked(start, n_rows)
-    gram = sum((own.T @ own for own in features.pieces(start)), _RIDGE * np.eye(width))
+    gram = sum((own.T @ own for own in features.pieces(start)), RIDGE * np.eye(width))
     penalty = count * features.penalty
-    n_unspanned = int(np.count_nonzero(np.linalg.eigvalsh(gram + penalty) < 100 * _RIDGE))
+    n_unspanned = count_unspanned(gram + penalty)
     holds_all = False
     while done < count:
         if n_unspanned:

@@ -4,18 +4,21 @@ The full fit b solves sum r s = S b, for scores s and the penalty S. Rows that e
 have the same solution if their sum is (n/N) S b. Swaps close the gap between the two.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from plmx._ext.row_choice import swap
-from plmx.arrays import Floats, Positions
+from plmx.arrays import Codes, Floats, Positions
+from plmx.data.columns import Factor
 from plmx.design.blocks import Block
 from plmx.passes.local import HeldRows, total_over
 from plmx.solvers.additive_meat import FamilyScores
 from plmx.solvers.additive_solution import Solution
 from plmx.solvers.row_pool import Features, draw, each_row, marked, whitener
+from plmx.solvers.strata import widest_factor
 from plmx.solvers.working import Predictor, Response, WorkingPass
 
 _POOL_ROWS = 512
@@ -25,8 +28,34 @@ _MOST_SWEEPS = 6
 _CLOSE_ENOUGH = 1e-3
 
 
-def influences(full: Solution, block: Block, n_threads: int) -> tuple[Features, Floats]:
-    """How each row moves the fitted values, and the mean of that over all the rows.
+@dataclass(frozen=True, eq=False)
+class Influences:
+    """A line for each row, and the mean of those over all the rows.
+
+    The columns of a factor with many levels follow the `features`, and are not written out. Among
+    them, a row has only its entry in `values`, in the column that `codes` gives.
+    """
+
+    features: Features
+    mean: Floats
+    codes: Codes | None = None
+    values: Floats | None = None
+
+    def sums(self, rows: Positions) -> tuple[Floats, float]:
+        """The sum of these rows' lines about the mean, and of their squares."""
+        total, squares, width = -len(rows) * self.mean, 0.0, self.features.width
+        for lines in self.features.pieces(rows):
+            total[:width] += lines.sum(axis=0)
+            squares += np.sum((lines - self.mean[:width]) ** 2)
+        if self.codes is not None and self.values is not None:
+            codes, values, mean = self.codes[rows], self.values[rows], self.mean[width:]
+            total[width:] += np.bincount(codes, values, len(mean))
+            squares += values @ (values - 2 * mean[codes]) + len(rows) * mean @ mean
+        return total, squares
+
+
+def influences(full: Solution, block: Block, n_threads: int) -> Influences:
+    """How each row moves the fitted values.
 
     A sum g of r s moves the coefficients by H^-1 g, for H = G + S, and its squared length here is
     g'H^-1 g. The fitted values move by g'H^-1 G H^-1 g, but by that measure the directions that
@@ -37,20 +66,40 @@ def influences(full: Solution, block: Block, n_threads: int) -> tuple[Features, 
     response = Response.of(layout.plan, block.tally)
     scorer = FamilyScores.of(full, response, "hc0")
     scores = each_row(lambda own: scorer(own, layout.rows(own))[0], layout, block, n_threads)
-    matrix = whitener(full.gram + np.diag(full.penalty), 0 * full.penalty)
-    mean = (full.penalty * full.coefficients) @ matrix / full.response.n_rows
-    return Features(block, layout, coordinates.raw_columns(matrix), scores), mean
+    system = full.gram + np.diag(full.penalty)
+    pull = full.penalty * full.coefficients / full.response.n_rows
+    if (slot := widest_factor(layout.plan.linear, block.tally)) is None:
+        matrix = whitener(system, 0 * full.penalty)
+        features = Features(block, layout, coordinates.raw_columns(matrix), scores)
+        return Influences(features, pull @ matrix)
+    # With the levels whitened first, each of them stays a column of its own.
+    factor, term = cast(Factor, block.values[slot]), layout.plan.linear.index((slot,))
+    raw = np.array([layout.positions.get((term, (own,)), -1) for own in factor.labels.tolist()])
+    # Where each level stands among the kept columns, counted from 1, or 0 if it is not kept.
+    places = np.append(coordinates.raw(np.arange(1.0, len(system) + 1)), 0)[raw].astype(np.intp)
+    kept = places > 0
+    levels = places[kept] - 1
+    rest = np.setdiff1d(np.arange(len(system)), levels)
+    roots, side = np.zeros(len(places)), system[np.ix_(levels, rest)]
+    roots[kept] = system.diagonal()[levels] ** -0.5
+    slopes = side * roots[kept, None] ** 2
+    inner = whitener(system[np.ix_(rest, rest)] - side.T @ slopes, np.zeros(len(rest)))
+    # The kernel needs a column, even if the factor is the only term.
+    matrix = np.zeros((len(system), max(inner.shape[1], 1)))
+    matrix[rest, : inner.shape[1]], matrix[levels, : inner.shape[1]] = inner, -slopes @ inner
+    return Influences(
+        Features(block, layout, coordinates.raw_columns(matrix), scores),
+        np.append(pull @ matrix, pull[places - 1] * roots),
+        np.ascontiguousarray(factor.codes),
+        scores * roots[factor.codes],
+    )
 
 
-def match(
-    features: Features, mean: Floats, rows: Positions, n_fixed: int, rng: np.random.Generator
-) -> Positions:
+def match(moves: Influences, rows: Positions, n_fixed: int, rng: np.random.Generator) -> Positions:
     """Swap all but the first `n_fixed` rows, until their mean is near that of all the rows."""
+    features = moves.features
     rows, count, n_rows = rows.copy(), len(rows), features.block.n_rows
-    taken, total, squares = marked(rows, n_rows), -count * mean, 0.0
-    for lines in features.pieces(rows):
-        total += lines.sum(axis=0)
-        squares += np.sum((lines - mean) ** 2)
+    taken, (total, squares) = marked(rows, n_rows), moves.sums(rows)
     goal = _CLOSE_ENOUGH**2 * squares * (1 - count / n_rows)
     # With few rows, a sweep is cheap and offers few swaps.
     n_sweeps = _MOST_SWEEPS * max(1, _POOL_ROWS // count) * (count < n_rows)
@@ -59,7 +108,8 @@ def match(
             break
         own, names = rows[start : start + _ROWS_A_POOL], draw(rng, taken, count, _POOL_ROWS)
         taken[own] = False
-        swap(*features.pool(names), names, np.ascontiguousarray(features.at(own)), own, total)
+        held = np.ascontiguousarray(features.at(own))
+        swap(*features.pool(names), names, held, own, total, moves.codes, moves.values)
         taken[own] = True
     return rows
 

@@ -64,7 +64,8 @@ def whitener(gram: Floats, floor: Floats) -> Floats:
     """The triangular W with W'(gram)W = I, less the columns that `ordered_cholesky` passes over."""
     found, factor = ordered_cholesky(gram, floor)
     matrix = np.zeros((len(gram), len(found)))
-    matrix[found] = solve_triangular(factor, np.eye(len(found)), lower=True).T
+    if len(found):
+        matrix[found] = solve_triangular(factor, np.eye(len(found)), lower=True).T
     return matrix
 
 

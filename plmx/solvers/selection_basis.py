@@ -3,26 +3,31 @@
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import ceil
+from typing import cast
 
 import numpy as np
 
-from plmx.arrays import Floats
+from plmx.arrays import Codes, Floats
 from plmx.bases import KINDS
 from plmx.bases.rows import QuadraticForm
 from plmx.bases.splines import Splines
+from plmx.data.columns import Factor
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
+from plmx.design.layout import Layout
 from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases, build_bases, build_margin
 from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 from plmx.errors import PlmxError
-from plmx.passes.local import HeldRows
+from plmx.passes.local import HeldRows, total_over
 from plmx.solvers.additive import fit_general, gram_over, layout_of
 from plmx.solvers.additive_solution import Settings
 from plmx.solvers.additive_state import KEPT_ROWS
 from plmx.solvers.row_pool import Features, each_row, whitener
-from plmx.solvers.working import Response
+from plmx.solvers.strata import widest_factor
+from plmx.solvers.working import Response, Sums
 from plmx.summaries.thinned import Thinned
 
 BASES = ("generous", "model")
@@ -41,6 +46,7 @@ class SelectionBasis:
     """Bases for the rows of a block, whose response is hidden, and the sample that placed them.
 
     The smooths at the positions in `penalised` count with a typical penalty, and others with none.
+    The factor in the slot `within` has no columns, and the others are measured within its levels.
     """
 
     plan: Plan
@@ -49,6 +55,7 @@ class SelectionBasis:
     bases: tuple[SmoothBases, ...]
     penalised: frozenset[int] = frozenset()
     grids: Mapping[int, Splines] = field(default_factory=dict)
+    within: int | None = None
 
     @classmethod
     def of(cls, plan: Plan, settings: Settings, block: Block) -> "SelectionBasis":
@@ -57,6 +64,26 @@ class SelectionBasis:
         sample = Thinned.of(block, plan, *KEPT_ROWS, settings.seed).block
         few = replace(sample, tally=replace(sample.tally, n_obs=1))
         return cls(plan, block, sample, build_bases(settings.specs, few))
+
+    def within_levels(self) -> "SelectionBasis":
+        """Without the main effect or random intercepts that have the most levels, if many."""
+        plan = self.plan
+        terms = [*plan.linear, *(own.spec.slots for own in self.bases if not own.margins)]
+        if (slot := widest_factor(terms, self.block.tally)) is None:
+            return self
+        kept = [j for j, own in enumerate(plan.linear) if own != (slot,)]
+        named = tuple(plan.terms.linear[j] for j in kept)
+        plan = replace(
+            plan,
+            terms=replace(plan.terms, intercept=True, linear=named),
+            linear=tuple(plan.linear[j] for j in kept),
+        )
+        bases = tuple(own for own in self.bases if own.spec.slots != (slot,))
+        return replace(self, plan=plan, bases=bases, within=slot)
+
+    @property
+    def codes(self) -> Codes | None:
+        return None if self.within is None else cast(Factor, self.block.values[self.within]).codes
 
     def generous(self, least_open: int = 0) -> "SelectionBasis":
         """With room for what each smooth of one variable would miss."""
@@ -107,13 +134,21 @@ class SelectionBasis:
 
     def features(self, weights: Floats | None, n_threads: int) -> Features:
         """The weighted design, turned and scaled so that the mean of q q' is the identity."""
-        coordinates, raw_gram = self._sums(replace(self.block, weights=weights), n_threads)
+        block = replace(self.block, weights=weights)
+        coordinates, raw_gram = self._sums(block, n_threads)
         # Every column must be spanned by the rows, since smoothness is not known without responses.
         coordinates, gram = replace(coordinates, sp=0 * np.nan_to_num(coordinates.sp)).identified(
             raw_gram
         )
-        matrix = whitener(gram, 1e-10 * gram.diagonal())
-        if not matrix.size:
+        floor = 1e-10 * gram.diagonal()
+        if self.within is not None:
+            run = partial(_level_sums, coordinates.layout, self.within)
+            sums = total_over(HeldRows(block, n_threads), run).values
+            sums = sums[sums[:, 0] > 0]
+            between = coordinates.lines(sums / np.sqrt(sums[:, :1]))
+            gram = gram - between.T @ between
+        matrix = whitener(gram, floor)
+        if not matrix.size and self.within is None:
             raise PlmxError(f"{self.plan.terms.text()!r} has no column by which to choose rows.")
         penalty = _typical_penalty(coordinates, matrix, self.penalised) if self.penalised else 0.0
         matrix = coordinates.raw_columns(matrix * np.sqrt(self.block.n_rows))
@@ -125,6 +160,15 @@ class SelectionBasis:
         sums = gram_over(HeldRows(block, n_threads), layout, 0.0)
         coordinates = Coordinates.of(layout, self.bases, block.tally, sums.totals / sums.n_rows)
         return coordinates, sums.matrix[:-1, :-1]
+
+
+def _level_sums(layout: Layout, slot: int, block: Block) -> Sums:
+    total = np.zeros((len(cast(Factor, block.values[slot]).labels), layout.size))
+    for piece in layout.pieces(block):
+        weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights
+        codes = cast(Factor, piece.values[slot]).codes
+        total += layout.rows(piece).group_sums(weights, codes, len(total))
+    return Sums(total)
 
 
 def _typical_penalty(coordinates: Coordinates, whitening: Floats, smooths: Set[int]) -> Floats:

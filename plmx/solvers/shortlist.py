@@ -16,7 +16,14 @@ from plmx.summaries.thinned import luck
 
 # The rows of each level that a shortlist holds at least, if there are as many.
 _ROWS_A_LEVEL = 32
+# And for each row that is wanted.
+_CHOICE = 16
 MOST_ROWS, _MOST_NUMBERS = 1 << 20, 1 << 23
+
+
+def most_whole(plan: Plan, n_wanted: int) -> int:
+    """The most rows that need no shortlist."""
+    return max(min(MOST_ROWS, _MOST_NUMBERS // len(plan.variables)), _CHOICE * n_wanted)
 
 
 def shortlist(rows: Pass, n_wanted: int, labelled: Positions, seed: int) -> Candidates:
@@ -26,7 +33,8 @@ def shortlist(rows: Pass, n_wanted: int, labelled: Positions, seed: int) -> Cand
     A row's luck depends on its position alone, so not on how the source is cut.
     """
     plan, n_obs = rows.plan, rows.count().n_obs
-    most = max(min(MOST_ROWS, _MOST_NUMBERS // len(plan.variables)), 16 * n_wanted)
+    if n_obs > (most := most_whole(plan, n_wanted)):
+        most = max(most // 8, _CHOICE * n_wanted)
     found = rows.reduce(partial(_Listed.of, plan, seed, most / max(n_obs, 1), labelled))
     if found is None:
         return Candidates(Block(0, {}, rows.tally), np.empty(0, np.intp), 0)

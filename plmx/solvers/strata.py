@@ -10,6 +10,7 @@ from plmx.data.columns import Factor
 from plmx.design.blocks import Block
 from plmx.design.layout import Layout
 from plmx.design.plan import Plan
+from plmx.design.tally import Tally
 from plmx.errors import PlmxError
 
 # A span or a cell is thin if a subsample would have fewer rows in it than this.
@@ -17,6 +18,15 @@ _FEW = 2
 _HANDFUL = 12
 _COUNTED_ROWS = 1 << 15
 _PROBED_ROWS = 512
+# A factor with more levels than this is not written out as columns.
+MANY_LEVELS = 200
+
+
+def widest_factor(terms: Sequence[tuple[int, ...]], tally: Tally) -> int | None:
+    """The factor with the most levels that is a term by itself, if those are many."""
+    counts = {slot: len(own.seen) for slot, own in sorted(tally.levels.items()) if (slot,) in terms}
+    wide = [slot for slot, count in counts.items() if count > MANY_LEVELS]
+    return max(wide, key=counts.__getitem__, default=None)
 
 
 def factor_cells(plan: Plan, block: Block) -> list[Codes]:

@@ -19,7 +19,7 @@ from plmx.solvers.greedy import MOST_COLUMNS, RULES, extend
 from plmx.solvers.matching import influences, match
 from plmx.solvers.row_pool import draw, marked, rounded
 from plmx.solvers.selection_basis import SelectionBasis, leverages, working_weights
-from plmx.solvers.shortlist import shortlist
+from plmx.solvers.shortlist import most_whole, shortlist
 from plmx.solvers.strata import (
     classes,
     distinct,
@@ -29,6 +29,7 @@ from plmx.solvers.strata import (
     small_cells,
     thin_spans,
 )
+from plmx.solvers.within_levels import extend_within
 
 METHODS = ("orthogonal", "matched", "variance", "leverage", "uniform")
 _PILOT_ROWS = 2_000
@@ -68,12 +69,16 @@ class Selector:
     on_rows: Callable[[int], object] | None = None
 
     def candidates(self, plan: Plan) -> Candidates:
-        if self.source.in_memory:
+        request = self.request
+        exact = request.pool is None and request.method in RULES
+        if self.source.in_memory and (
+            exact or self.source.count_rows() <= most_whole(plan, request.n_rows)
+        ):
             return Candidates.read(plan, self.source)
         rows = pass_over(
             plan, self.source, n_threads=self.n_threads, on_rows=self.on_rows, read=numbered
         )
-        return shortlist(rows, self.request.n_rows, self.request.labelled, self.settings.seed)
+        return shortlist(rows, request.n_rows, request.labelled, self.settings.seed)
 
     def answered(self) -> Candidates:
         """The rows that have a response. Those that lack one are no error here."""
@@ -113,15 +118,14 @@ class Selector:
             rows = _by_priority(shares, labelled, count, rng)
         else:
             start = distinct(labelled, representatives(strata, labelled, rng))
-            rows, s_value = extend(
-                basis.features(prior, self.n_threads),
-                holding(start, start, count),
-                count,
-                RULES[request.method],
-                request.pool,
-                rng,
-                self.on_rows,
-            )
+            start, rule = holding(start, start, count), RULES[request.method]
+            features, codes, pool = basis.features(prior, self.n_threads), basis.codes, request.pool
+            if codes is None or pool is None:
+                rows, s_value = extend(features, start, count, rule, pool, rng, self.on_rows)
+            else:
+                rows, s_value = extend_within(
+                    features, codes, start, count, rule, pool, rng, self.on_rows
+                )
         needed = np.append(labelled, representatives(strata + outcomes, rows, rng))
         rows = holding(rows, needed, count)
         if request.method not in RULES:
@@ -140,7 +144,8 @@ class Selector:
         state = AdditiveState(self.plan, self.settings).absorb(every).solved()
         full = cast(Solution, state.solution)
         self._check_coefficients(len(full.coefficients), block.tally)
-        features, mean = influences(full, block, self.n_threads)
+        moves = influences(full, block, self.n_threads)
+        features = moves.features
         strata = factor_cells(self.plan, block) + _outcomes(candidates, candidates)
         # A lone row decides the fit to its level or its tail, so it is the one that is fitted best.
         # Two rows tie, and rounding must not choose between them.
@@ -153,18 +158,23 @@ class Selector:
         most = min(count, len(needed) + count // 4)
         fixed = holding(distinct(needed, whole, tails), needed, most)
         rows = _filled(fixed, count, block.n_rows, rng)
-        rows = match(features, mean, rows, len(fixed), rng)
+        rows = match(moves, rows, len(fixed), rng)
         rows[len(labelled) :].sort()
         weights = np.full(count, candidates.n_usable / count)
         return Selection("matched", candidates.positions(rows), weights, candidates.n_usable), state
 
     def _greedy_basis(self, own: SelectionBasis, n_columns: int) -> SelectionBasis:
         """The most generous basis that was asked for and that the rows can span."""
-        request = self.request
+        request, n_levels = self.request, 0
+        if request.pool is not None and (own := own.within_levels()).within is not None:
+            n_levels = len(own.block.tally.levels[own.within].seen) - 1
+            n_columns = own.n_coefficients()
         if n_columns > MOST_COLUMNS:
             raise PlmxError(
                 f"method={request.method!r} takes at most {MOST_COLUMNS:,} coefficients, and "
-                f"the model has {n_columns:,}. The methods that are not greedy take more."
+                f"the model has {n_columns:,}"
+                f"{' besides its largest factor' * (n_levels > 0)}. "
+                "The methods that are not greedy take more."
             )
         if request.basis == "model":
             return own
@@ -173,7 +183,7 @@ class Selector:
         else:
             choices = [(generous := own.generous()).curved(), generous]
         for basis in choices:
-            if basis.n_columns <= min(request.n_rows, MOST_COLUMNS):
+            if basis.n_columns <= min(request.n_rows - n_levels, MOST_COLUMNS):
                 return basis
         return own
 

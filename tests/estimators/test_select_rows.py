@@ -214,7 +214,7 @@ def test_matching_a_fit_that_did_not_converge_warns(data):
         ({"labelled": [[1], [2, 3]]}, "must list row positions"),
         ({"labelled": range(201)}, "must be at least 201"),
         ({"formula": "~ g", "labelled": range(200)}, "takes 201 rows"),
-        ({"formula": "~ factor(id)", "n": 3000}, "at most 1,500 coefficients"),
+        ({"formula": "~ factor(id)", "n": 3000, "pool": None}, "at most 1,500 coefficients"),
     ],
 )
 def test_bad_arguments_are_named(data, arguments, message):
