@@ -15,7 +15,7 @@ from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.shortest import shortest_interval
 from plmx.inference.smooth_tests import working_test
-from plmx.solvers.modal.knots import LEAST_MARGIN, SIZES, UNDERSMOOTHING
+from plmx.solvers.modal.ladder import LEAST_MARGIN, SIZES, UNDERSMOOTHING
 from plmx.solvers.modal.settings import ModalSettings
 from plmx.solvers.modal.state import ModalSolution
 from plmx.solvers.modal.surface import robustness_weights

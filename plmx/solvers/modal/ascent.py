@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+from scipy.linalg import eigh
 
 from plmx.arrays import Floats
-from plmx.solvers.modal.surface import Factored, Point, Surface
+from plmx.solvers.modal.factored import Factored
+from plmx.solvers.modal.surface import Point, Surface
 
 # A climb ends with a step of fewer squared standard errors than this. A Newton step squares the
 # error that is left, and an EM step only shrinks it.
@@ -36,6 +37,9 @@ class Climber:
     max_iter: int
 
     def climb(self, surface: Surface, start: Floats, bandwidth: float, rough: bool = False) -> Peak:
+        return self.climb_from(surface, surface.at(start, bandwidth, self.newton), rough)
+
+    def climb_from(self, surface: Surface, point: Point, rough: bool = False) -> Peak:
         """A `rough` climb ends within a fraction of a standard error, which is enough for a guide.
 
         A Newton step is taken if the Hessian is positive definite, no well-weighted fitted value
@@ -43,8 +47,7 @@ class Climber:
         """
         tolerance = 1e-4 * surface.n_rows if rough else _NEWTON_TOLERANCE
         em_tolerance = 1e-3 if rough else _EM_TOLERANCE
-        point = surface.at(start, bandwidth, self.newton)
-        path, converged = [point.objective], False
+        bandwidth, path, converged = point.bandwidth, [point.objective], False
         for _ in range(min(self.max_iter, _MOST_ROUGH_STEPS) if rough else self.max_iter):
             if point.curved and point.factored.is_whole:
                 step = point.factored.solve(point.score)
@@ -82,10 +85,8 @@ class Climber:
         """EM rests at a saddle, as midway between the two rows of a level. This steps off it."""
         if not len(metric.kept) or point.kept == point.mass:
             return None
-        whiten = solve_triangular(metric.factor, np.eye(len(metric.kept)), lower=True)
-        curvatures = whiten @ point.matrix[np.ix_(metric.kept, metric.kept)] @ whiten.T
-        step = np.zeros(metric.size)
-        step[metric.kept] = eigh(curvatures, subset_by_index=(0, 0))[1][:, 0] @ whiten
+        whiten = metric.whitener()
+        step = eigh(whiten @ point.matrix @ whiten.T, subset_by_index=(0, 0))[1][:, 0] @ whiten
         step *= 0.5 * point.bandwidth * np.sqrt(point.mass / surface.n_rows)
         for own_step in (step, -step):
             trial = surface.at(point.coefficients + own_step, point.bandwidth, self.newton)
@@ -96,7 +97,7 @@ class Climber:
 
 def ridged(surface: Surface, flat: Point) -> Factored:
     """EM's matrix, with a ridge. That shortens a step, which therefore still climbs."""
-    return Factored.of(flat.matrix + RIDGE * surface.gram)
+    return surface.factored(flat.matrix + RIDGE * surface.gram)
 
 
 def _is_small(surface: Surface, point: Point, step: Floats, tolerance: float) -> bool:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from plmx._ext.modal_sums import add_bandwidth_moments
@@ -12,7 +13,8 @@ from plmx.errors import PlmxError
 from plmx.passes.local import Rows, total_over
 from plmx.solvers.modal.ascent import Climber, Peak
 from plmx.solvers.modal.errors import classical_covariance
-from plmx.solvers.modal.surface import Factored, Line, Surface, prior_of
+from plmx.solvers.modal.factored import Factored
+from plmx.solvers.modal.surface import Line, Surface, prior_of
 from plmx.solvers.working import Sums
 
 RULES = ("efficient", "mode", "grid")
@@ -81,8 +83,9 @@ def _in_agreement(
 
 def _gap_covariance(surface: Surface, narrow: Peak, wide: Peak, contrasts: Floats) -> Floats:
     """That of the less precise fit, which under very uneven noise is the wide one."""
+    lines = csr_array(contrasts) if surface.run.stop else contrasts
     covariances = [
-        contrasts @ classical_covariance(surface, own, own.factored.inverse()) @ contrasts.T
+        lines @ classical_covariance(surface, own, own.factored.inverse()) @ lines.T
         for own in (narrow.point, wide.point)
         if own.factored.is_whole
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from plmx.bases.rows import QuadraticForm, RowSums
 from plmx.design.blocks import Block, concatenate
 from plmx.design.layout import Layout
-from plmx.solvers.modal.surface import Factored, Surface, prior_of
+from plmx.solvers.modal.surface import Surface, prior_of
 from plmx.summaries.thinned import Thinned, luck
 
 _START_ROWS = 1 << 11
@@ -30,7 +30,7 @@ def with_rare_rows(surface: Surface, sample: Block, seed: int) -> Block:
     coordinates, layout = surface.coordinates, surface.coordinates.layout
     rows, sums = layout.rows(sample), RowSums(layout.size, 0)
     sums.add(rows, None, [])
-    factored = Factored.of(coordinates.gram(sums.gram))
+    factored = surface.factored(surface.matrix(sums))
     if factored.is_whole:
         inverse = factored.inverse()
         form = QuadraticForm.of(coordinates.raw(inverse))
@@ -39,7 +39,7 @@ def with_rare_rows(surface: Surface, sample: Block, seed: int) -> Block:
         excess = share * np.sum(inverse * surface.gram) / max(len(inverse), 1)
         if excess < 1.5 and rows.forms(form).max() < 0.2:
             return sample
-    form = QuadraticForm.of(coordinates.raw(_ROWS_EACH * Factored.of(surface.gram).inverse()))
+    form = QuadraticForm.of(coordinates.raw(_ROWS_EACH * surface.factored(surface.gram).inverse()))
     drawn = cast(_Drawn, surface.rows.reduce_placed(partial(_Drawn.of, layout, form, seed)))
     return replace(concatenate([sample, *drawn.blocks], layout.plan), tally=sample.tally)
 

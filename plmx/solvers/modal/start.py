@@ -10,7 +10,7 @@ from plmx.arrays import Floats
 from plmx.bases.rows import RowSums
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
-from plmx.solvers.modal.surface import Factored, Surface, prior_of
+from plmx.solvers.modal.surface import Surface, prior_of
 
 # At this cutoff a mean rho of one half gives the standard deviation of normal errors.
 _CUTOFF = 1.5476
@@ -103,7 +103,7 @@ class _Fitter:
     """Reweighted least squares on a sample, whose design is prepared once."""
 
     def __init__(self, surface: Surface, sample: Block, least: float) -> None:
-        self._coordinates, self._least = surface.coordinates, least
+        self._surface, self._coordinates, self._least = surface, surface.coordinates, least
         layout, self._size = surface.coordinates.layout, len(surface.gram)
         self._rows, prior = layout.rows(sample), prior_of(sample)
         # A few rows with most of the weight would be the majority that the start must follow.
@@ -121,7 +121,7 @@ class _Fitter:
     def _step(self, weights: Floats, residuals: Floats) -> Floats:
         sums = RowSums(self._rows.size, 1)
         sums.add(self._rows, weights, [weights * residuals])
-        factored = Factored.of(self._coordinates.gram(sums.gram))
+        factored = self._surface.factored(self._surface.matrix(sums))
         return factored.solve(self._coordinates.lines(sums.vectors[0]))
 
     def least_deviations(self, prior: Floats) -> Floats:

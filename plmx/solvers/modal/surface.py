@@ -5,15 +5,14 @@ Maximising the objective, sum p phi_h(r), is minimising the loss, sum p h^2 (1 -
 half the residual sum of squares as h grows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from plmx._ext.modal_sums import add_modal_sums
-from plmx.arrays import Floats, Positions
+from plmx.arrays import Floats
 from plmx.bases.rows import SPARE, RowSums
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
@@ -21,8 +20,9 @@ from plmx.design.layout import Layout
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
 from plmx.errors import TooFewRowsError
-from plmx.linalg import cholesky_inverse, independent_columns, ordered_cholesky
+from plmx.linalg import independent_columns
 from plmx.passes.local import Rows, total_over
+from plmx.solvers.modal.factored import NO_RUN, Factored, Run
 from plmx.summaries.spline_gram import SplineGram
 
 
@@ -52,10 +52,13 @@ class Line:
     def centred(self, block: Block) -> Floats:
         return block.response(self.layout.plan.offsets) - self.level
 
-    def residuals(self, block: Block) -> Floats:
+    def fitted(self, block: Block) -> Floats:
+        """Less `level`."""
         pieces = self.layout.pieces(block, False)
-        fitted = [self.layout.rows(piece).times(self.raw)[0] for piece in pieces]
-        return self.centred(block) - np.concatenate(fitted)
+        return np.concatenate([self.layout.rows(piece).times(self.raw)[0] for piece in pieces])
+
+    def residuals(self, block: Block) -> Floats:
+        return self.centred(block) - self.fitted(block)
 
 
 def _modal_sums(
@@ -87,39 +90,12 @@ def _spared(raw: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Factored:
-    """A symmetric matrix, without the columns at which it fails to be positive definite."""
-
-    size: int
-    kept: Positions
-    factor: Floats
-
-    @classmethod
-    def of(cls, matrix: Floats) -> "Factored":
-        return cls(len(matrix), *ordered_cholesky(matrix, 1e-14 * np.abs(matrix.diagonal())))
-
-    @property
-    def is_whole(self) -> bool:
-        return len(self.kept) == self.size
-
-    def solve(self, vector: Floats) -> Floats:
-        solution = np.zeros(self.size)
-        if len(self.kept):
-            solution[self.kept] = dpotrs(self.factor, vector[self.kept], lower=True)[0]
-        return solution
-
-    def inverse(self) -> Floats:
-        inverse = np.zeros((self.size, self.size))
-        inverse[self.kept[:, None], self.kept] = cholesky_inverse(self.factor)
-        return inverse
-
-
-@dataclass(frozen=True, eq=False)
 class Point:
     """Coefficients, with the loss's Hessian there if `curved`, and else EM's sum p k w w'.
 
     `mass` is sum p, `kept` is sum p k, `squares` is sum p (k r)^2, and `slope` is the sum of the
     matrix's weights. `strays` counts the well-weighted rows that the last step moved by over h.
+    The matrix is diagonal in the columns `run`.
     """
 
     coefficients: Floats
@@ -133,10 +109,11 @@ class Point:
     kept: float
     squares: float
     strays: float
+    run: slice
 
     @cached_property
     def factored(self) -> Factored:
-        return Factored.of(self.matrix)
+        return Factored.of(self.matrix, self.run)
 
     @property
     def objective(self) -> float:
@@ -182,6 +159,21 @@ class Surface:
             )
         return cls(rows, sums.n_rows, coordinates, gram, sums.level, rounding)
 
+    @cached_property
+    def _run(self) -> Run | None:
+        return Run.of(self.coordinates)
+
+    @property
+    def run(self) -> slice:
+        return NO_RUN if self._run is None else self._run.columns
+
+    def matrix(self, sums: RowSums) -> Floats:
+        return self.coordinates.gram(sums.gram) if self._run is None else self._run.gram(sums)
+
+    def factored(self, matrix: Floats) -> Factored:
+        """For a weighted cross-product of these columns."""
+        return Factored.of(matrix, self.run)
+
     def line(self, coefficients: Floats) -> Line:
         return Line(self.coordinates.layout, self.level, self.coordinates.raw(coefficients))
 
@@ -189,10 +181,29 @@ class Surface:
         self, coefficients: Floats, bandwidth: float, curved: bool, step: Floats | None = None
     ) -> Point:
         """One pass. `step` is the one that led here, if its strays are to be counted."""
-        coordinates = self.coordinates
-        raw_step = None if step is None else coordinates.raw(step)
-        run = partial(_modal_sums, self.line(coefficients), bandwidth, curved, raw_step)
-        total = total_over(self.rows, run)
-        matrix, score = coordinates.gram(total.gram), coordinates.lines(total.vectors[0])
-        slope = total.lower[0, 0]
-        return Point(coefficients, bandwidth, curved, matrix, score, slope, *total.scalars.tolist())
+        total = total_over(self.rows, self.summariser(coefficients, bandwidth, curved, step))
+        return self.point(total, coefficients, bandwidth, curved)
+
+    def summariser(
+        self, coefficients: Floats, bandwidth: float, curved: bool, step: Floats | None = None
+    ) -> Callable[[Block], RowSums]:
+        raw_step = None if step is None else self.coordinates.raw(step)
+        return partial(_modal_sums, self.line(coefficients), bandwidth, curved, raw_step)
+
+    def point(self, total: RowSums, coefficients: Floats, bandwidth: float, curved: bool) -> Point:
+        matrix, score = self.matrix(total), self.coordinates.lines(total.vectors[0])
+        slope, (mass, loss, kept, squares, strays) = total.lower[0, 0], total.scalars.tolist()
+        return Point(
+            coefficients,
+            bandwidth,
+            curved,
+            matrix,
+            score,
+            slope,
+            mass,
+            loss,
+            kept,
+            squares,
+            strays,
+            self.run,
+        )
