@@ -28,7 +28,7 @@ from plmx.solvers.bayes.knot_state import Reconstruction
 from plmx.solvers.bayes.process import ProcessSurface
 from plmx.solvers.bayes.process_state import MOST_PROCESS_ROWS, Process
 
-_MOST_COLUMNS = 500
+_MOST_PROCESS_COLUMNS = 500
 _BATCH_ROWS = 16_384
 _MOST_DRAWN_NUMBERS = 1 << 27
 
@@ -226,8 +226,8 @@ class BayesianPLM(Estimator):
         check_choice("method", self.method, ("reconstruction", "gp"))
         check_one_smooth(plan, "BayesianPLM", "n_knots= and length_scale= shape it.")
         settings = read_settings(self.get_params(deep=False), plan, self._seed())
-        plan = replace(plan, max_columns=_MOST_COLUMNS)
         if self.method == "gp":
+            plan = replace(plan, max_columns=_MOST_PROCESS_COLUMNS)
             return plan, Process(settings, plan), 1
         return plan, Reconstruction.of(settings, plan), _BATCH_ROWS
 
@@ -241,8 +241,16 @@ class BayesianPLM(Estimator):
         """Knots are chosen from all the rows, before any is summed."""
         return isinstance(stream.state, Reconstruction) and stream.state.basis is None
 
+    def _to_save(self, stream: Stream) -> Stream:
+        """With what the search found, if there was one, so that loading does not repeat it."""
+        state = cast(Any, stream.state)
+        if not self._stream.solved or (isinstance(state, Reconstruction) and state.basis):
+            return stream
+        return replace(stream, state=replace(state, found=self._bayesian_fit.found))
+
     def _solve(self, state: Reconstruction | Process, plan: Plan, tally: Tally) -> BayesianFit:
-        fit = BayesianFit(state.solve(tally, self._threads()), plan, tally, self._threads())
+        solution, found = state.solve(tally, self._threads())
+        fit = BayesianFit(solution, found, plan, tally, self._threads())
         fit.max_iter = state.settings.max_iter
         held = state if isinstance(state, Process) else state.sample
         fit.sample = None if held is None else held.block

@@ -58,7 +58,7 @@ class Saving(BaseEstimator):
 
         An old file stays whole until the new one is. The file can hold rows of the data.
         """
-        stream = self._stream.settled() if "_stream" in vars(self) else None
+        stream = self._to_save(self._stream.settled()) if "_stream" in vars(self) else None
         model = _Model(registry.name_of(type(self)), self.get_params(deep=False), stream)
         encoder = Encoder(SCHEMA.as_record)
         header = {"plmx": _release("plmx"), "format": migrations.current_format()}
@@ -69,6 +69,10 @@ class Saving(BaseEstimator):
         except DamageError as error:
             raise PlmxError(f"This model cannot be saved: {error}. Pickle it instead.") from error
         archive.write(Path(path), header | {"model": encoded}, encoder.arrays)
+
+    def _to_save(self, stream: Stream) -> Stream:
+        """This model's stream, made ready for a file."""
+        return stream
 
     def _restored(self, stream: Stream) -> Stream:
         """A stream that was read from a file, made ready for this model."""

@@ -4,8 +4,11 @@ Every linear function of the coefficients and the surface has Student's t distri
 is that distribution's scale, so that its intervals are exact.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import fdtrc, gammainccinv
 
 from plmx.arrays import Floats
@@ -20,6 +23,7 @@ from plmx.inference.draws import Draws
 from plmx.inference.fit import Fit
 from plmx.linalg import quadratic_forms
 from plmx.passes.threads import ordered_map, serial_blas
+from plmx.solvers.bayes.knot_rows import FEW_LEVELS
 from plmx.solvers.bayes.posterior import Sampled, Solution
 from plmx.solvers.bayes.process import ProcessSurface
 from plmx.solvers.bayes.ridge import MOST_RATIO
@@ -29,10 +33,16 @@ _MEAN_ROWS = 16_384
 
 
 class BayesianFit(Fit):
-    """The intercept is the mean of f over the rows, and the smooth is f less that mean."""
+    """The intercept is the mean of f over the rows, and the smooth is f less that mean.
 
-    def __init__(self, solution: Solution, plan: Plan, tally: Tally, n_threads: int) -> None:
+    `found` is the outcome of the search, which is kept for a saved file.
+    """
+
+    def __init__(
+        self, solution: Solution, found: object, plan: Plan, tally: Tally, n_threads: int
+    ) -> None:
         self.posterior = posterior = solution.posterior
+        self.found = found
         self._solution, self._plan, self.tally, self._n_threads = solution, plan, tally, n_threads
         self.mean_weight, self.converged = posterior.mean_weight, solution.converged
         self._label = plan.terms.smooths[0].label
@@ -67,16 +77,23 @@ class BayesianFit(Fit):
         starts = range(0, points.shape[1], _MEAN_ROWS)
         return np.concatenate(list(ordered_map(piece, starts, self._n_threads)))
 
-    def _variance(self, points: Floats, lines: Floats, axis: int | None = None) -> Floats:
-        """That of the surface plus lines'coefficients, with a column of `lines` for each point."""
+    def _variance(
+        self, points: Floats, lines: Callable[[slice], tuple[Floats, Floats]], axis: int | None
+    ) -> Floats:
+        """That of the surface plus l'coefficients.
+
+        For some points, `lines` gives l with a column for each, and the variances of the products.
+        """
         posterior = self.posterior
-        tile = TILE_ROWS * max(1, 256 // posterior.surface.correlation.n_knots)
+        tile = TILE_ROWS * max(
+            1, 256 // max(posterior.surface.correlation.n_knots, len(self._keys))
+        )
 
         def piece(start: int) -> Floats:
             own = slice(start, start + tile)
             variance, cross = posterior.surface.variances(points[:, own], axis)
-            variance += 2 * np.einsum("ij,ij->j", lines[:, own], cross)
-            return variance + quadratic_forms(posterior.covariance, lines[:, own])
+            columns, linear = lines(own)
+            return variance + 2 * np.einsum("ij,ij->j", columns, cross) + linear
 
         with serial_blas:
             pieces = list(ordered_map(piece, range(0, points.shape[1], tile), self._n_threads))
@@ -87,9 +104,22 @@ class BayesianFit(Fit):
         return surface + Design.of(block, self._plan).times(self._estimate, self._keys)
 
     def variances(self, block: Block) -> tuple[Floats, Floats]:
-        lines = Design.of(block, self._plan).expanded(self._keys)
-        lines[1:] -= self.posterior.centre[:, None]
-        variance = self._variance(np.array(block.numbers(self._plan.smooths[0])), lines)
+        design, covariance = Design.of(block, self._plan), self.posterior.covariance
+        centre = np.r_[0.0, self.posterior.centre]
+        # A level's column is sparse until it is centred, so its centre is taken off afterwards.
+        late = centre * [bool(labels) for _, labels in self._keys]
+        is_wide, pull = np.count_nonzero(late) > FEW_LEVELS, covariance @ late
+
+        def lines(rows: slice) -> tuple[Floats, Floats]:
+            value = None if design.value is None else design.value[:, rows]
+            dense = tuple(own[rows] for own in design.dense)
+            columns = Design(design.keys, dense, design.index[:, rows], value).expanded(self._keys)
+            columns -= (centre - late)[:, None]
+            products = (csr_array(columns.T) @ covariance).T if is_wide else covariance @ columns
+            columns -= late[:, None]
+            return columns, np.einsum("ij,ij->j", products, columns) - pull @ columns
+
+        variance = self._variance(np.array(block.numbers(self._plan.smooths[0])), lines, None)
         return variance, np.full(block.n_rows, self.posterior.scale)
 
     def smooth_effect(
@@ -102,9 +132,10 @@ class BayesianFit(Fit):
         self, points: Floats, with_level: bool, axis: int | None = None
     ) -> tuple[Floats, Floats]:
         """f, or else f less its mean over the rows, with its standard error."""
-        lines = np.outer(self._uncentre[0] * with_level, np.ones(points.shape[1]))
+        line = self._uncentre[0, :, None] * with_level
+        lines = line, quadratic_forms(self.posterior.covariance, line)
         estimate = self._surface_mean(points, axis) + self._estimate[0] * with_level
-        return estimate, np.sqrt(self._variance(points, lines, axis))
+        return estimate, np.sqrt(self._variance(points, lambda _: lines, axis))
 
     def noise_interval(self, level: float) -> pd.Series:
         """The mean, standard deviation and central interval of an inverse gamma."""

@@ -258,6 +258,8 @@ _BAYESIAN = [
     Kind("reach", knot_basis.Reach, "box=2,A"),
     Kind("knot_basis", knot_basis.Basis),
     Kind("surface_gram", surface_gram.SurfaceGram),
+    Kind("found_basis", knot_state.FoundBasis, rule=rules.reconstruction_state),
+    Kind("found_kernel", process_state.FoundKernel, "n_rows=_ position!=A+1", rules.found_kernel),
     Kind("reconstruction_state", knot_state.Reconstruction, rule=rules.reconstruction_state),
     Kind("process_state", process_state.Process, rule=rules.process_state),
 ]

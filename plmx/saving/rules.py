@@ -35,8 +35,8 @@ from plmx.passes.local import Backlog
 from plmx.solvers import additive_solution, kernel_plm
 from plmx.solvers.additive_state import AdditiveState
 from plmx.solvers.bandwidth import RULES
-from plmx.solvers.bayes.knot_state import Reconstruction
-from plmx.solvers.bayes.process_state import MOST_PROCESS_ROWS, Process
+from plmx.solvers.bayes.knot_state import FoundBasis, Reconstruction
+from plmx.solvers.bayes.process_state import MOST_PROCESS_ROWS, FoundKernel, Process
 from plmx.solvers.bayes.settings import Settings
 from plmx.solvers.criteria import CRITERIA
 from plmx.solvers.curve import Bandwidth
@@ -338,12 +338,16 @@ def interpolator(own: Interpolator) -> bool:
     return is_order and len(own.lagrange) + len(own.whitener) == count
 
 
-def reconstruction_state(own: Reconstruction) -> bool:
+def reconstruction_state(own: Reconstruction | FoundBasis) -> bool:
     if own.sums is None:
         return True
     assert own.basis is not None
     trend, features = surface_keys(own.basis.interpolator)
     return {CONSTANT, RESPONSE, *trend, *features} <= set(own.sums.gram.keys)
+
+
+def found_kernel(own: FoundKernel) -> bool:
+    return own.nu in (1.5, 2.5, np.inf) and bool(np.abs(own.position).max() < 710)
 
 
 def process_state(own: Process) -> bool:

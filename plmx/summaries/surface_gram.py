@@ -11,6 +11,7 @@ from plmx.design.blocks import Block
 from plmx.design.interpolator import Interpolator
 from plmx.design.matrix import CONSTANT, Design, Key, axis_keys, rekeyed
 from plmx.design.plan import Plan
+from plmx.design.ties import Ties
 from plmx.summaries.gram import Gram
 from plmx.summaries.thinned import Thinned
 
@@ -77,16 +78,19 @@ def surface_gram(plan: Plan, basis: Interpolator, block: Block) -> SurfaceGram:
     size, n_dense = len(linear.keys), 1 + len(design.dense)
     roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
     dense = (np.array([np.ones(block.n_rows), *design.dense]).T - linear.shift[:n_dense]).T * roots
+    ties = Ties.of(points, roots)
+    dense = ties.gathered(dense)
+    coded = ties.gathered(coded_columns(design, roots)).tocsc() if len(design.index) else None
 
     own, cross = np.zeros((basis.n_features,) * 2), np.zeros((size, basis.n_features))
     tile = TILE_ROWS * max(1, 256 // len(basis.order))
-    for start in range(0, block.n_rows, tile):
+    for start in range(0, len(ties.roots), tile):
         rows = slice(start, start + tile)
-        features = basis.features(points[:, rows], roots[rows])
+        features = basis.features(ties.points[:, rows], ties.roots[rows])
         own += features @ features.T
         cross[:n_dense] += dense[:, rows] @ features.T
-        if len(design.index):
-            cross += _coded(design, rows, roots) @ features.T
+        if coded is not None:
+            cross += coded[:, rows] @ features.T
 
     probes = slice(None, None, -(-block.n_rows // _PROBES))
     leftover = basis.leftover(points[:, probes], basis.features(points[:, probes]))
@@ -99,10 +103,10 @@ def surface_gram(plan: Plan, basis: Interpolator, block: Block) -> SurfaceGram:
     return SurfaceGram(gram, linear.mass * float(np.average(leftover, weights=roots[probes] ** 2)))
 
 
-def _coded(design: Design, rows: slice, roots: Floats) -> csr_array:
-    """The factors' columns for some rows, times the roots of their weights, one line a column."""
-    index = design.index[:, rows]
-    values = roots[rows] * (np.ones(index.shape) if design.value is None else design.value[:, rows])
+def coded_columns(design: Design, roots: Floats) -> csr_array:
+    """The factors' columns times the roots of the weights, with a line for each of the keys."""
+    index = design.index
+    values = roots * (np.ones(index.shape) if design.value is None else design.value)
     positions = np.broadcast_to(np.arange(index.shape[1]), index.shape)
     shape = (len(design.keys), index.shape[1])
     return csr_array((values.ravel(), (index.ravel(), positions.ravel())), shape)

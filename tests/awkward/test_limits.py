@@ -63,5 +63,6 @@ def test_limits_on_random_effects(model):
 
 def test_limits_of_single_methods():
     assert_refused(EXACT("h:k"), "at most 500")
-    assert_refused(BAYESIAN("h:k"), "at most 500")
+    assert_refused(BAYESIAN("h:k"), "at most 5,000")
+    assert_refused(PROCESS("h:k"), "at most 500\\b")
     assert_refused(PROCESS(), "at most 8,000 rows")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from plmx import BayesianPLM, PlmxError
+from plmx import BayesianPLM, IncrementalOLS, PlmxError, load
 from plmx.datasets import surface_case
 
 CASE = surface_case("smooth")
@@ -248,3 +248,43 @@ def test_the_process_refuses_too_many_rows_and_loses_nothing(large):
         with pytest.raises(PlmxError, match=r"at most 8,000 rows.*reconstruction"):
             call(large)
     assert model.n_obs_ == 100
+
+
+def test_many_levels_and_tied_points_give_least_squares_when_the_surface_is_flat():
+    rng, frame = np.random.default_rng(0), CASE.sample(6000, 0).round(1)
+    frame["g"], frame["w"] = pd.Categorical(rng.integers(600, size=6000)), rng.uniform(1, 3, 6000)
+    model = BayesianPLM("y ~ x1 + g + s(u1, u2)", weights="w", signal_ratio=1e-10).fit(frame)
+    plain = IncrementalOLS("y ~ x1 + g + u1 + u2", weights="w").fit(frame)
+    assert_allclose(model.predict_interval(frame), plain.predict_interval(frame), atol=1e-3)
+    assert_allclose(model.predict_interval(frame).se, plain.predict_interval(frame).se, rtol=1e-4)
+
+
+def test_a_factor_of_many_levels_does_not_hide_the_surface():
+    frame, codes = CASE.sample(8000, 0), np.arange(8000) % 700
+    plain = BayesianPLM(CASE.formula).fit(frame)
+    frame = frame.assign(g=pd.Categorical(codes), y=frame.y + 3 * np.sin(codes))
+    model = BayesianPLM(f"{CASE.formula} + g").fit(frame)
+    ours, theirs = (own.partial_effect("s(u1, u2, u3)", AT) for own in (model, plain))
+    assert np.std((ours.estimate - theirs.estimate) / theirs.se) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("method", "cuts"),
+    [
+        ("gp", [300]),
+        ("reconstruction", [3000]),
+        ("reconstruction", [500, 600]),
+        ("reconstruction", [30_000, 34_000]),
+    ],
+)
+def test_a_loaded_model_does_not_search_again(method, cuts, large, tmp_path, monkeypatch):
+    model = BayesianPLM(CASE.formula, method=method)
+    for start, stop in zip([0, *cuts], cuts, strict=False):
+        model.partial_fit(large[start:stop])
+    expected = model.predict_interval(AT)
+    model.save(tmp_path / "model.plmx")
+    with monkeypatch.context() as patch:
+        patch.delattr("plmx.solvers.bayes.tuning.Tuner")
+        loaded = load(tmp_path / "model.plmx")
+        assert_array_equal(loaded.predict_interval(AT), expected)
+    assert_same(loaded.partial_fit(large[-100:]), model.partial_fit(large[-100:]), 0)

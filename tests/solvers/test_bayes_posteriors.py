@@ -14,6 +14,7 @@ from plmx import BayesianPLM
 from plmx.datasets import surface_case
 from plmx.design.correlation import Correlation
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
+from plmx.solvers.bayes.knot_rows import KnotRows
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.process import ProcessEvidence
 from plmx.solvers.bayes.rows import Rows
@@ -129,12 +130,37 @@ def test_the_process_matches_scikit_learn(nu):
     assert_allclose([found.estimate, found.se], peer.predict(NEW_U, True), rtol=0, atol=1e-6)
 
 
+def held(n_rows, kind):
+    frame = sample(n_rows, 3)
+    if "tied" in kind:
+        frame[AXES] = np.resize(frame[AXES][:301], (n_rows, 3))
+    if "wide" in kind:
+        frame["g"] = [f"g{row % 97}" for row in range(n_rows)]
+    return BayesianPLM(FORMULA, method="gp", weights="w").partial_fit(frame)._stream.state
+
+
+def test_joined_ties_and_sparse_levels_leave_the_evidence_as_it_is(monkeypatch):
+    state = held(1200, "tied and wide")
+    quick = KnotRows.of(state.block, state.plan)
+    monkeypatch.setattr("plmx.design.ties._MOST_DISTINCT", 0)
+    monkeypatch.setattr("plmx.solvers.bayes.knot_rows.FEW_LEVELS", 500)
+    plain = KnotRows.of(state.block, state.plan)
+    assert (quick.tied.shape, quick.width) == ((301, 103), 8)
+    assert (plain.tied.shape, plain.width) == ((1200, 103), 102)
+    knots, position = Correlation(2.5, SCALE, plain.points[:, :100]), np.log([*SCALE, 30])
+    ours, twin = (KnotEvidence(own, knots, Prior(), 1, position) for own in (quick, plain))
+    assert ours.value == pytest.approx(twin.value, abs=1e-7)
+    assert_allclose(ours.residuals, twin.residuals, atol=1e-8)
+    for found, expected in zip(ours.slopes(), twin.slopes(), strict=True):
+        assert_allclose(found, expected, rtol=1e-6)
+
+
 @every_kernel
-@pytest.mark.parametrize("exact", [False, True])
-def test_gradients_match_finite_differences(nu, exact):
-    frame = sample(200 if exact else 1200, 3)
-    state = BayesianPLM(FORMULA, method="gp", weights="w").partial_fit(frame)._stream.state
-    rows, prior = Rows.of(state.block, state.plan, not exact), Prior(2.0, 0.5)
+@pytest.mark.parametrize("kind", ["exact", "plain", "tied", "wide", "tied and wide"])
+def test_gradients_match_finite_differences(nu, kind):
+    exact, prior = kind == "exact", Prior(2.0, 0.5)
+    state = held(200 if exact else 1200, kind)
+    rows = (Rows if exact else KnotRows).of(state.block, state.plan)
     knots = Correlation(nu, SCALE, rows.points[:, :100])
     evaluate = (
         partial(ProcessEvidence, rows, nu, prior)

@@ -16,6 +16,7 @@ from plmx.solvers.bayes.settings import Settings
 from plmx.solvers.bayes.tuning import (
     FIRST_ROWS,
     KNOTS_AN_AXIS,
+    first_sample,
     has_enough_knots,
     leftovers,
     small_leftover,
@@ -126,7 +127,7 @@ def _under_given_prior(
     start: Correlation, sample: Thinned, settings: Settings
 ) -> tuple[Correlation, bool]:
     """The length scales with the best evidence under the user's prior on the knots' values."""
-    prior, plan, block = settings.prior, sample.plan, sample.limited(FIRST_ROWS).block
+    prior, plan, block = settings.prior, sample.plan, first_sample(sample).block
     if (size := prior.n_knots) not in (None, start.n_knots):
         raise PlmxError(
             f"The prior is for {size} knots, and {plan.terms.smooths[0].label} has only "

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import cho_solve
+from scipy.linalg.blas import dger
 
 from plmx.arrays import Floats
 from plmx.design.correlation import Correlation
@@ -16,9 +17,9 @@ from plmx.design.interpolator import Interpolator
 from plmx.design.triangular import steady_cholesky
 from plmx.linalg import cholesky_inverse
 from plmx.passes.threads import ordered_map
+from plmx.solvers.bayes.knot_rows import KnotRows
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.ridge import Ridge
-from plmx.solvers.bayes.rows import Rows
 
 # Under this many products, threads cost more than they save.
 _THREAD_WORK = 1e7
@@ -43,7 +44,7 @@ class KnotEvidence:
 
     def __init__(
         self,
-        rows: Rows,
+        rows: KnotRows,
         correlation: Correlation,
         prior: Prior,
         n_threads: int,
@@ -52,19 +53,20 @@ class KnotEvidence:
     ) -> None:
         self._rows, self._prior = rows, prior
         self._basis = Interpolator.of(replace(correlation, length_scale=np.exp(position[:-1])))
-        work = rows.n_rows * correlation.n_knots**2
+        n_points = len(rows.ties.roots)
+        work = n_points * correlation.n_knots**2
         # The cuts do not depend on the threads, so neither does the result.
-        count = 1 if work < _THREAD_WORK else 2 * -(-rows.n_rows // 2048)
-        cuts = np.linspace(0, rows.n_rows, count + 1).astype(int)
+        count = 1 if work < _THREAD_WORK else 2 * -(-n_points // 2048)
+        cuts = np.linspace(0, n_points, count + 1).astype(int)
         self._parts, self._n_threads = list(map(slice, cuts[:-1], cuts[1:])), n_threads
         self._features: list[Floats] = [np.empty(0)] * count
 
         size = self._basis.n_features
-        gram, sums = np.zeros((size, size)), np.zeros((size, 1 + len(rows.basis)))
+        gram, sums = np.zeros((size, size)), np.zeros((size, rows.tied.shape[1]))
         for own_gram, own_sums in ordered_map(self._products, range(count), n_threads):
             gram += own_gram
             sums += own_sums
-        self._flat, cross = sums[:, 1:], sums[:, 0]
+        self._flat, cross = rows.on_basis(sums[:, 1:]), sums[:, 0]
         gram -= self._flat @ self._flat.T
         if log_ratios is not None:
             total = float(rows.residuals @ rows.residuals)
@@ -90,16 +92,16 @@ class KnotEvidence:
 
     def _products(self, part: int) -> tuple[Floats, Floats]:
         rows, own = self._rows, self._parts[part]
-        features = self._basis.features(rows.points[:, own], rows.roots[own])
+        features = self._basis.features(rows.ties.points[:, own], rows.ties.roots[own])
         self._features[part] = features
-        others = np.vstack([rows.residuals[own], rows.basis[:, own]])
-        return features @ features.T, features @ others.T
+        return features @ features.T, features @ rows.tied[own]
 
     def _solve(self, right: Floats) -> Floats:
         return cho_solve((self._factor, True), right, check_finite=False) if len(right) else right
 
     def _at_rows(self, weights: Floats) -> Floats:
-        return np.concatenate([weights @ own for own in self._features], axis=-1)
+        values = np.concatenate([weights @ own for own in self._features], axis=-1)
+        return self._rows.ties.spread(values)
 
     def slopes(self) -> tuple[Floats, Floats]:
         rows, ratio, weights, residuals = self._rows, self._ratio, self._weights, self.residuals
@@ -109,7 +111,8 @@ class KnotEvidence:
         # -A^-1 W, of whose transpose both derivatives below are products.
         back = -inverse @ whitener
         at_knots = weights @ whitener
-        rest = np.column_stack([-back.T @ self._flat, precision * at_knots])
+        ties, tied = rows.ties, rows.ties.gathered(residuals)
+        rest = np.column_stack([np.zeros(len(at_knots)), rows.on_columns(-back.T @ self._flat)])
 
         def derivatives(part: int) -> tuple[Floats, Floats, Floats]:
             """In the correlations of the knots with some rows, or for part -1 with each other."""
@@ -122,9 +125,11 @@ class KnotEvidence:
                 )
             own = self._parts[part]
             adjoint = back.T @ self._features[part]
-            adjoint += rest @ np.vstack([rows.basis[:, own], residuals[own]])
+            adjoint += rest @ rows.tied[own].T
+            # In place, since the transpose is in BLAS's order.
+            adjoint = dger(precision, tied[own], at_knots, a=adjoint.T, overwrite_a=True).T
             return correlation.scale_derivatives(
-                rows.points[:, own], rows.roots[own], adjoint, at_knots, residuals[own]
+                ties.points[:, own], ties.roots[own], adjoint, at_knots, tied[own]
             )
 
         n_threads = self._n_threads if len(self._parts) > 1 else 1
@@ -133,10 +138,10 @@ class KnotEvidence:
         by_ratio = (np.trace(inverse) + precision * weights @ weights) / ratio - len(weights)
 
         changes = self._at_rows(np.vstack([ratio * np.sum(by_knot, axis=0) @ whitener.T, weights]))
-        changes[:-1] += np.hstack(by_row[1:])
+        changes[:-1] += ties.spread(np.hstack(by_row[1:]))
         changes = rows.projected(changes)
-        pairs = zip(self._features, self._parts, strict=True)
-        cross = np.sum([changes[:, own] @ features.T for features, own in pairs], axis=0)
+        pairs, gathered = zip(self._features, self._parts, strict=True), ties.gathered(changes)
+        cross = np.sum([gathered[:, own] @ features.T for features, own in pairs], axis=0)
         solved = changes - self._at_rows(cross @ inverse)
         information = average_information(
             changes, solved, residuals, self._squares, rows.df, self._prior

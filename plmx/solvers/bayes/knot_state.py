@@ -9,11 +9,13 @@ from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
+from plmx.design.ties import Ties
 from plmx.errors import PlmxError
 from plmx.passes.local import Pass, merged
 from plmx.passes.threads import ordered_map
 from plmx.solvers.bayes.basis import Basis
 from plmx.solvers.bayes.knot_posterior import knot_posterior
+from plmx.solvers.bayes.knot_rows import FEW_LEVELS
 from plmx.solvers.bayes.posterior import Solution
 from plmx.solvers.bayes.settings import Settings
 from plmx.solvers.bayes.tuning import MOST_ROWS
@@ -22,10 +24,20 @@ from plmx.summaries.thinned import Thinned
 
 # The rows in one task of the pass.
 _BLOCK_ROWS = 8192
+# Ties save more in a longer one, and a wide cross-product is merged less often.
+_LONG_BLOCK_ROWS = 4 * _BLOCK_ROWS
 # A stream of unknown length gets knots for at least this many rows.
 _STREAM_ROWS = 1_000_000
 # The fewest rows of the sample by which to judge whether a stream has moved.
 _LATEST_ROWS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class FoundBasis:
+    """What a search found for the rows in `sums`. It is of no use once there are more."""
+
+    basis: Basis
+    sums: SurfaceGram
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +55,7 @@ class Reconstruction:
     basis: Basis | None = None
     sums: SurfaceGram | None = None
     open_ended: bool = False
+    found: FoundBasis | None = None
 
     @classmethod
     def of(cls, settings: Settings, plan: Plan) -> "Reconstruction":
@@ -59,7 +72,17 @@ class Reconstruction:
         if state.basis is None:
             return state
         summarise = partial(surface_gram, self.plan, state.basis.interpolator)
-        return replace(state, sums=merged(state.sums, rows.reduce(summarise, _BLOCK_ROWS)))
+        sums = rows.reduce(summarise, state._block_rows())
+        return replace(state, sums=merged(state.sums, sums))
+
+    def _block_rows(self) -> int:
+        if self.sample is None:
+            return _BLOCK_ROWS
+        block = self.sample.block
+        points = np.array(block.numbers(self.plan.smooths[0]))
+        tied = Ties.of(points, np.ones(block.n_rows)).members is not None
+        wide = max(block.tally.widths(self.plan), default=0) > FEW_LEVELS
+        return _LONG_BLOCK_ROWS if tied or wide else _BLOCK_ROWS
 
     def merge(self, other: "Reconstruction") -> "Reconstruction":
         if other.basis is None:
@@ -83,8 +106,9 @@ class Reconstruction:
         if sample.is_whole or (self.basis and self.basis.reaches(_latest(sample, new))):
             return replace(self, sample=sample)
         n_rows = max(sample.block.tally.n_obs, _STREAM_ROWS * self.open_ended)
-        basis = Basis.tuned(sample, self.settings, n_rows, n_threads)
-        state = replace(self, sample=sample if basis.reach else None, basis=basis)
+        found = self._found_for(sample.block.tally)
+        basis = found.basis if found else Basis.tuned(sample, self.settings, n_rows, n_threads)
+        state = replace(self, sample=sample if basis.reach else None, basis=basis, found=None)
         if self.basis is None or self.sums is None or self.sample is None:
             return state._adding(self.sample, n_threads)
         old = self.basis.interpolator
@@ -103,18 +127,28 @@ class Reconstruction:
                 sums = merged(sums, own)
         return replace(self, sums=sums)
 
-    def solve(self, tally: Tally, n_threads: int) -> Solution:
+    def _found_for(self, tally: Tally) -> FoundBasis | None:
+        return self.found if self.found and self.found.sums.gram.n_rows == tally.n_obs else None
+
+    def _search(self, tally: Tally, n_threads: int) -> FoundBasis:
+        if found := self._found_for(tally):
+            return found
         state = self
         if self.basis is None and self.sample is not None:
             basis = Basis.tuned(self.sample, self.settings, tally.n_obs, n_threads)
             state = replace(self, basis=basis)._adding(self.sample, n_threads)
         assert state.basis is not None
         assert state.sums is not None
-        basis, gram = state.basis, state.sums.gram
+        return FoundBasis(state.basis, state.sums)
+
+    def solve(self, tally: Tally, n_threads: int) -> tuple[Solution, FoundBasis]:
+        found = self._search(tally, n_threads)
+        basis, gram = found.basis, found.sums.gram
         settings = replace(self.settings, most_ratio=basis.most_ratio)
         posterior = knot_posterior(gram, basis.interpolator, settings, self.plan, tally)
-        left_out = float(np.nan_to_num(posterior.ratio)) * state.sums.leftover / posterior.edf
-        return Solution(posterior, basis.converged, basis.n_tuning_rows, left_out, basis.saturated)
+        left_out = float(np.nan_to_num(posterior.ratio)) * found.sums.leftover / posterior.edf
+        record = basis.converged, basis.n_tuning_rows, left_out, basis.saturated
+        return Solution(posterior, *record), found
 
 
 def _latest(sample: Thinned, new: Thinned) -> Floats:

@@ -25,12 +25,24 @@ MOST_PROCESS_ROWS = 8_000
 
 
 @dataclass(frozen=True, slots=True)
+class FoundKernel:
+    """What a search found for `n_rows`. It is of no use once there are more."""
+
+    n_rows: int
+    nu: float
+    position: Floats
+    converged: bool = True
+    n_tuning_rows: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Process:
     """Every row, for the exact Gaussian process."""
 
     settings: Settings
     plan: Plan
     block: Block | None = None
+    found: FoundKernel | None = None
 
     def absorb(self, rows: Pass) -> "Process":
         empty = replace(self, block=None)
@@ -48,16 +60,21 @@ class Process:
             )
         return replace(self, block=concatenate(blocks, self.plan) if blocks else None)
 
-    def solve(self, tally: Tally, n_threads: int) -> Solution:
+    def solve(self, tally: Tally, n_threads: int) -> tuple[Solution, FoundKernel]:
         assert self.block is not None
-        settings, every = self.settings, Rows.of(self.block, self.plan, False)
-        distinct, share = without_copies(self.block, self.plan)
-        rows = every if share == 1 else Rows.of(distinct, self.plan, False)
+        rows, found = Rows.of(self.block, self.plan), self.found
+        if found is None or found.n_rows != rows.n_rows:
+            found = self._search(self.block, rows, n_threads)
+        posterior = ProcessEvidence(rows, found.nu, self.settings.prior, found.position).posterior()
+        return Solution(posterior, found.converged, found.n_tuning_rows), found
+
+    def _search(self, block: Block, every: Rows, n_threads: int) -> FoundKernel:
+        settings, (distinct, share) = self.settings, without_copies(block, self.plan)
+        rows = every if share == 1 else Rows.of(distinct, self.plan)
         search = settings.search(rows.points, rows.mass / rows.n_rows)
         source, *rougher = settings.smoothness
         if not rougher and (search.lower == search.upper).all():
-            fixed = ProcessEvidence(every, source, settings.prior, search.lower)
-            return Solution(fixed.posterior(), True, 0)
+            return FoundKernel(every.n_rows, source, search.lower)
         evaluate = partial(ProcessEvidence, rows, source, settings.prior)
         starts = search.clipped(self._starts(distinct, rows, n_threads))
         best = ascend(evaluate, map(evaluate, starts), search, FINE)
@@ -70,8 +87,7 @@ class Process:
             best, source = peak, nu
         position = best.position.copy()
         position[-1] += np.log(share) * (settings.ratio is None)
-        posterior = ProcessEvidence(every, source, settings.prior, position).posterior()
-        return Solution(posterior, best.converged, rows.n_rows)
+        return FoundKernel(every.n_rows, source, position, best.converged, rows.n_rows)
 
     def _starts(self, block: Block, rows: Rows, n_threads: int) -> Floats:
         """The reconstruction's peak, which takes a fraction of the time to find.

@@ -1,6 +1,7 @@
 """Rows in memory, readied for repeated evaluations of the evidence."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -25,6 +26,9 @@ def unaliased(gram: Gram, keys: tuple[Key, ...], has_level: bool = True) -> tupl
     """The columns that the ones before them, and a constant if there is one, do not explain."""
     if not has_level:
         gram = gram.moved(gram.keys, np.zeros(len(gram.keys)))
+    # A level that these rows lack would send the factorisation the slow way.
+    present = rekeyed(gram.matrix.diagonal(), gram.keys, keys) > 0
+    keys = tuple(compress(keys, present))
     matrix = rekeyed(gram.centred() if has_level else gram.matrix, gram.keys, keys, n_axes=2)
     floor = _ALIASED * rekeyed(gram.matrix.diagonal(), gram.keys, keys)
     return tuple(keys[j] for j in ordered_cholesky(matrix, floor)[0])
@@ -51,6 +55,29 @@ def check_room(plan: Plan, n_rows: int, n_flat: int) -> None:
 
 
 @dataclass(frozen=True, slots=True)
+class FlatColumns:
+    """`keys` are the columns of the design that have a flat prior and are not aliased."""
+
+    points: Floats
+    roots: Floats
+    design: Design
+    gram: Gram
+    keys: tuple[Key, ...]
+
+    @classmethod
+    def of(cls, block: Block, plan: Plan, with_trend: bool) -> "FlatColumns":
+        points = np.array(block.numbers(plan.smooths[0]))
+        design = Design.of(block, plan).with_axes(points)
+        gram = Gram.of(design, block.weights)
+        has_level = with_trend or plan.terms.intercept
+        wanted = (*axis_keys(len(points) * with_trend), *slope_keys(plan, block.tally, has_level))
+        keys = (CONSTANT,) * has_level + unaliased(gram, wanted, has_level)
+        check_room(plan, block.n_rows, len(keys))
+        roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
+        return cls(points, roots, design, gram, keys)
+
+
+@dataclass(frozen=True, slots=True)
 class Rows:
     """Each column is multiplied by `roots`, the roots of the weights.
 
@@ -72,22 +99,20 @@ class Rows:
     least_squares: float
 
     @classmethod
-    def of(cls, block: Block, plan: Plan, with_trend: bool) -> "Rows":
-        points = np.array(block.numbers(plan.smooths[0]))
-        design = Design.of(block, plan).with_axes(points)
-        gram = Gram.of(design, block.weights)
-        has_level = with_trend or plan.terms.intercept
-        wanted = (*axis_keys(len(points) * with_trend), *slope_keys(plan, block.tally, has_level))
-        keys = (CONSTANT,) * has_level + unaliased(gram, wanted, has_level)
-        check_room(plan, block.n_rows, len(keys))
+    def of(cls, block: Block, plan: Plan) -> "Rows":
+        """Without a trend, as the exact process has them."""
+        return cls.of_columns(FlatColumns.of(block, plan, False))
+
+    @classmethod
+    def of_columns(cls, flat: FlatColumns) -> "Rows":
+        gram, keys, roots, has_level = flat.gram, flat.keys, flat.roots, CONSTANT in flat.keys
         shift = rekeyed(gram.means(), gram.keys, (*keys, RESPONSE)) * has_level
         shift[:has_level] = 0.0
-        roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
-        columns = (design.expanded((*keys, RESPONSE)) - shift[:, None]) * roots
+        columns = (flat.design.expanded((*keys, RESPONSE)) - shift[:, None]) * roots
         basis, factor = np.linalg.qr(columns[:-1].T)
         effects = columns[-1] @ basis
         return cls(
-            points,
+            flat.points,
             roots,
             keys,
             shift[:-1],
@@ -111,7 +136,3 @@ class Rows:
     @property
     def mass(self) -> float:
         return float(self.roots @ self.roots)
-
-    def projected(self, lines: Floats) -> Floats:
-        """What the flat columns leave of each line."""
-        return lines - (lines @ self.basis.T) @ self.basis

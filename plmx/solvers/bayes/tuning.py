@@ -10,8 +10,8 @@ from plmx.design.correlation import GAUSSIAN, Correlation
 from plmx.design.interpolator import JITTER, Interpolator
 from plmx.solvers.bayes.ascent import Peak, ascend
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
+from plmx.solvers.bayes.knot_rows import KnotRows
 from plmx.solvers.bayes.neighbours import Neighbours
-from plmx.solvers.bayes.rows import Rows
 from plmx.solvers.bayes.settings import Settings, spreads
 from plmx.summaries.thinned import Thinned
 
@@ -77,9 +77,10 @@ def converted(position: Floats, source: float, target: float) -> Floats:
 
 
 class Tuner:
-    """Searches on one sample."""
+    """Searches on one sample. Unless `thorough`, it puts off costly searches for finer detail."""
 
-    def __init__(self, rows: Rows, settings: Settings, n_threads: int) -> None:
+    def __init__(self, rows: KnotRows, settings: Settings, n_threads: int, thorough: bool) -> None:
+        self._thorough, self.has_put_off = thorough, False
         self.rows, self._settings, self._n_threads = rows, settings, n_threads
         self._search = settings.search(rows.points, rows.mass / rows.n_rows)
         self._most_knots = min(settings.max_knots, int((_MOST_KNOT_WORK / rows.n_rows) ** 0.5))
@@ -131,7 +132,7 @@ class Tuner:
         scale = np.exp(peak.position[:-1]) if scale is None else scale
         return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
 
-    def _misses_detail(self, candidate: Candidate) -> bool:
+    def misses_detail(self, candidate: Candidate) -> bool:
         return self._neighbours.agree(candidate.peak.residuals, candidate.correlation.n_knots)
 
     def _woken(self, candidate: Candidate) -> list[Floats]:
@@ -169,11 +170,14 @@ class Tuner:
             few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
             # A cheap doubling that the knots need is taken whatever the residuals show.
             taken = few and not enough
-            missing = taken or self._misses_detail(best)
+            missing = taken or self.misses_detail(best)
             if enough and not (few or missing):
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
             blind = enough and missing
+            if blind and not (few or self._thorough):
+                self.has_put_off = True
+                break
             if blind:
                 correlation = replace(correlation, length_scale=self._spread)
             correlation = correlation.extended(points, min(2 * count, self._most_knots))
@@ -190,7 +194,7 @@ class Tuner:
                 self._passed_over.append(trial)
             if gain >= _LEAST_GAIN or taken:
                 best, correlation = trial, trial.correlation
-            elif not missing or (shown := shown + (blind and not self._misses_detail(trial))) > 1:
+            elif not missing or (shown := shown + (blind and not self.misses_detail(trial))) > 1:
                 break
             beaten = best.peak.value + max(gain, _LEAST_GAIN) < rival
             if beaten or 1.25 * correlation.n_knots > self._most_knots:
@@ -203,7 +207,7 @@ class Tuner:
         value = best.peak.value
         own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
         # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
-        starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self._misses_detail(own)
+        starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self.misses_detail(own)
         return self.grown(own, value) if starved or own.peak.value > value - _CLOSE else own
 
     def detailed(self, best: Candidate) -> Candidate:
@@ -212,33 +216,50 @@ class Tuner:
         One length scale cannot suit both a large wave and a faint ripple on it. The evidence
         then calls the ripple noise, and the bands miss it.
         """
-        if not self._passed_over or self._is_exact(best) or not self._misses_detail(best):
+        if not self._passed_over or self._is_exact(best) or not self.misses_detail(best):
             return best
 
         def aic(own: Candidate) -> float:
             arguments = self.rows, own.correlation, self._settings.prior, self._n_threads
             return KnotEvidence(*arguments, own.peak.position).aic()
 
-        whole = [own for own in self._passed_over if not self._misses_detail(own)]
+        whole = [own for own in self._passed_over if not self.misses_detail(own)]
         if not whole or (finer := min([best, *whole], key=aic)) is best:
             return best
         return replace(finer, peak=replace(finer.peak, prospect=0.0))
 
 
+def first_sample(sample: Thinned) -> Thinned:
+    """The rows on which a search begins, of which the linear columns take at most half."""
+    return sample.limited(max(FIRST_ROWS, 4 * sum(sample.block.tally.widths(sample.plan))))
+
+
 def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int) -> Candidate:
-    """The best kernel, on as many rows as its knots make affordable."""
+    """The best kernel, on as many rows as its knots make affordable.
 
+    Detail that a smooth kernel misses is more often a kink than a ripple. So rougher kernels are
+    tried before many knots are spent on it, and the search is made in full only if they fail.
+    """
+    best, is_settled = _tune(sample, settings, knots, n_threads, len(settings.smoothness) == 1)
+    return best if is_settled else _tune(sample, settings, knots, n_threads, True)[0]
+
+
+def _tune(
+    sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int, thorough: bool
+) -> tuple[Candidate, bool]:
     def tuner_for(part: Thinned) -> Tuner:
-        return Tuner(Rows.of(part.block, sample.plan, True), settings, n_threads)
+        return Tuner(KnotRows.of(part.block, sample.plan), settings, n_threads, thorough)
 
-    part = sample.limited(FIRST_ROWS)
+    has_put_off = False
+    part = first_sample(sample)
     tuner = tuner_for(part)
     best = tuner.grown(tuner.first(settings.smoothness[0], knots))
     while part.step > sample.step:
-        width = best.correlation.n_knots + len(tuner.rows.keys)
+        width = best.correlation.n_knots + tuner.rows.width
         larger = sample.limited(4 * part.most_rows)
         if larger.block.n_rows * width**2 > _MOST_SAMPLE_WORK:
             break
+        has_put_off |= tuner.has_put_off
         part, tuner = larger, tuner_for(larger)
         best = tuner.grown(tuner.tuned(best.correlation, [best.peak.position], new_ratio=True))
     for nu in settings.smoothness[1:]:
@@ -246,7 +267,10 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
         if other.peak.value <= best.peak.value:
             break
         best = other
+    is_rougher = best.correlation.nu != settings.smoothness[0]
+    if (has_put_off or tuner.has_put_off) and (not is_rougher or tuner.misses_detail(best)):
+        return best, False
     best = tuner.detailed(best)
-    if best.peak.prospect < FINE:
-        return best
-    return tuner.tuned(best.correlation, [best.peak.position], last=True)
+    if not best.peak.prospect < FINE:
+        best = tuner.tuned(best.correlation, [best.peak.position], last=True)
+    return best, True
