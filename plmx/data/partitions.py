@@ -1,14 +1,16 @@
 """A Dask frame or array, whose rows stay where Dask holds them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
+from plmx.data.pairing import paired
 from plmx.data.scans import is_instance
 from plmx.data.tables import Table, as_table
 from plmx.errors import ArgumentError, PlmxError
@@ -20,10 +22,16 @@ def is_dask(data: Any) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Partitions:
-    """A Dask frame, and a table with its columns and no rows."""
+    """A Dask frame, and a table with its columns and no rows.
+
+    `array` is the one that the frame was made from, if any. The vectors that were passed `beside`
+    it are joined on once its columns are chosen.
+    """
 
     frame: Any
     empty: Table
+    array: Any = None
+    beside: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Any, array_names: Sequence[str] | None = None) -> "Partitions":
@@ -34,22 +42,28 @@ class Partitions:
             np.empty((0, *data.shape[1:]), data.dtype) if is_array else data._meta, array_names
         )
         assert empty is not None
-        if is_array:
-            from dask.dataframe import from_dask_array
+        if not is_array:
+            return cls(data, empty)
+        from dask.dataframe import from_dask_array
 
-            data = from_dask_array(data.rechunk({1: -1}), columns=list(empty.names))
-        return cls(data, empty)
+        return cls(from_dask_array(data.rechunk({1: -1}), columns=list(empty.names)), empty, data)
 
     def using(self, columns: Sequence[str]) -> "Partitions":
         """These columns alone, so that Dask reads no others."""
-        keys = dict(zip(self.empty.names, self.frame.columns, strict=True))
-        return Partitions.of(self.frame[[keys[name] for name in columns]])
+        keys = {str(key): key for key in self.frame.columns}
+        chosen = [keys[name] for name in columns if name not in self.beside]
+        frame = _selected(self.frame, chosen or list(self.frame.columns[:1]))
+        vectors = {name: own for name, own in self.beside.items() if name in columns}
+        return Partitions.of(paired(frame, vectors, self.array) if vectors else frame)
 
     def with_vectors(self, vectors: Mapping[str, Any]) -> "Partitions":
         for name, own in vectors.items():
-            if not is_dask(own):
+            if not (is_dask(own) and hasattr(own, "ndim")):
                 raise PlmxError(f"Beside a Dask frame, {name!r} must be a Dask series or array.")
-        return Partitions.of(self.frame.assign(**vectors))
+            if own.ndim != 1 and own.shape[1:] != (1,):
+                raise PlmxError(f"{name!r} must hold one value a row.")
+        empty = self.empty.with_vectors(dict.fromkeys(vectors, ()))
+        return replace(self, empty=empty, beside={**self.beside, **vectors})
 
     def __iter__(self) -> Iterator[Any]:
         """Each partition in turn, fetched to this process."""
@@ -59,6 +73,15 @@ class Partitions:
         """A lazy frame with the same index, whose columns are the lines of each partition."""
         meta = pd.DataFrame(columns=list(names), index=self.frame._meta.index, dtype=np.float64)
         return self.frame.map_partitions(partial(_framed, lines, names), meta=meta)
+
+
+def _selected(frame: Any, keys: list[Any]) -> Any:
+    try:
+        frame[keys].simplify()
+    except (KeyError, ValueError):
+        # Dask fails to push a choice of columns through categorize().
+        return frame.map_partitions(itemgetter(keys), meta=frame._meta[keys])
+    return frame[keys]
 
 
 def _framed(

@@ -95,7 +95,10 @@ class Source:
         if not vectors:
             return self
         if self.partitions is not None:
-            return Source(self.partitions.with_vectors(vectors).frame)
+            source = copy(self)
+            source.partitions = self.partitions.with_vectors(vectors)
+            source.first = source.partitions.empty
+            return source
         if not self.single:
             raise PlmxError("With several blocks, the response and weights must be columns.")
         return Source(self.first.with_vectors(vectors))

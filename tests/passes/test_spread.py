@@ -179,6 +179,50 @@ def test_the_response_may_go_beside_a_frame_or_an_array():
         OnlinePLM().fit(arrays[0], y)
 
 
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Each file's index starts at 0, and Dask joins files when few of their columns are read."""
+    folder = tmp_path_factory.mktemp("files")
+    dd.from_pandas(simulated(600), 6).to_parquet(folder, write_index=False)
+    return dd.read_parquet(folder)
+
+
+def test_vectors_are_matched_by_position_however_they_are_cut(files):
+    frame = simulated(600)
+    X, y, w = (frame[own].to_numpy() for own in (["x1", "z"], "y", "w"))
+    expected, cut = IncrementalOLS().fit(X, y, w), dask.array.from_array
+    backwards = dd.from_pandas(frame.y.set_axis(frame.index[::-1]), 4, sort=False)
+    for lazy in [
+        (cut(X, 200), backwards, cut(w, ((0, 250, 0, 350),))),
+        (cut(X, ((0, 599, 1, 0), 1)), cut(y[:, None], 70), files.w),
+        (files[["x1", "z"]], cut(y, 100), files[["w"]]),
+        (files[["x1", "z"]], dd.read_parquet(files.expr.path, columns=["y"]).y, files.w),
+    ]:
+        model = IncrementalOLS().fit(*lazy)
+        np.testing.assert_allclose(model.coef_table(), expected.coef_table(), 1e-8)
+        np.testing.assert_allclose(model.residuals(*lazy[:2]).compute(), expected.residuals(X, y))
+
+
+def test_vectors_that_may_be_of_other_rows_are_refused(files):
+    frame, model = simulated(600), IncrementalOLS("y ~ x1")
+    some = files[files.z > 0.5]
+    for X, y, problem in [
+        (files, dd.from_pandas(frame.y, 3), "index of y"),
+        (some.reset_index(drop=True), some.y, "index of y"),
+        (dd.from_pandas(frame, 3), dd.from_pandas(frame.y[:500], 3), "600 rows, but y has 500"),
+        (files, files[["y", "w"]], "one value a row"),
+    ]:
+        with pytest.raises(PlmxError, match=problem):
+            model.fit(X, y)
+
+
+def test_a_frame_may_come_from_categorize():
+    frame = simulated().sort_values("g", ignore_index=True)
+    lazy = dd.from_pandas(frame, 3).categorize(["g"])
+    for formula in ("y ~ x1 + g", "y ~ x1"):
+        assert_same_table(IncrementalOLS(formula).fit(lazy), IncrementalOLS(formula).fit(frame))
+
+
 def test_unused_columns_are_not_read(tmp_path):
     frame, asked = simulated(), []
 
