@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_polars_dataframe, is_pyarrow_table
 
-from plmx.data.columns import Column, Factor, read_column
+from plmx.data.columns import Column, Factor, may_be_rounded, read_column
 
 _PLAIN = ("double", "float", "int64", "int32")
 
@@ -24,8 +24,10 @@ def piece_ends(frame: Any) -> list[int]:
 
 def columnar_column(native: Any, name: str) -> Column:
     # Going through narwhals costs more than converting a short column.
-    if is_pyarrow_table(native) and str(native[name].type) in _PLAIN:
-        return read_column(name, native[name].to_numpy())
+    if is_pyarrow_table(native) and (kind := str(native[name].type)) in _PLAIN:
+        values = native[name].to_numpy()
+        if kind != "int64" or not _is_rounded(values):
+            return read_column(name, values)
     if is_polars_dataframe(native) and native[name].dtype.is_float():
         return read_column(name, native[name].to_numpy())
     frame = nw.from_native(native, eager_only=True)
@@ -34,9 +36,16 @@ def columnar_column(native: Any, name: str) -> Column:
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         codes, labels = (_arrow_codes if is_pyarrow_table(native) else _codes)(series)
         return Factor(codes, np.array(labels, dtype=object), _declared(frame, series))
-    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
-        series = series.cast(nw.Float64)
-    return read_column(name, series.to_numpy())
+    is_wide = dtype in (nw.Decimal, nw.Int128, nw.UInt128)
+    values = (series.cast(nw.Float64) if is_wide else series).to_numpy()
+    if (is_wide or dtype.is_integer()) and _is_rounded(values):
+        return read_column(name, pd.Series(series.to_list(), dtype=object))
+    return read_column(name, values)
+
+
+def _is_rounded(values: Any) -> bool:
+    """Integers come as floats if any is null."""
+    return values.dtype.kind == "f" and may_be_rounded(values)
 
 
 def _codes(series: nw.Series[Any]) -> tuple[Any, list[str]]:
@@ -63,8 +72,12 @@ def _declared(frame: nw.DataFrame[Any], series: nw.Series[Any]) -> tuple[str, ..
         return None
     if isinstance(series.dtype, nw.Enum):
         return tuple(series.dtype.categories)
-    # An unordered dictionary lists its labels as they came, unless pandas wrote it.
-    from_pandas = getattr(frame.to_native().schema, "pandas_metadata", None)
+    # An unordered dictionary lists its labels as they came, unless it was pandas' categorical.
+    written = getattr(frame.to_native().schema, "pandas_metadata", None) or {}
+    from_pandas = any(
+        (own.get("field_name"), own.get("pandas_type")) == (series.name, "categorical")
+        for own in written.get("columns", ())
+    )
     if from_pandas or nw.is_ordered_categorical(series):
         return tuple(series.cat.get_categories().cast(nw.String).to_list())
     return ()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -36,10 +36,10 @@ class Factor:
         return len(self.codes)
 
     def __getitem__(self, rows: Mask | Positions | slice) -> "Factor":
-        return Factor(self.codes[rows], self.labels, self.declared)
+        return type(self)(self.codes[rows], self.labels, self.declared)
 
     def copy(self) -> "Factor":
-        return Factor(self.codes.copy(), self.labels.copy(), self.declared)
+        return type(self)(self.codes.copy(), self.labels.copy(), self.declared)
 
     def compacted(self) -> "Factor":
         """The same rows, none of which is missing, without the labels that they do not use."""
@@ -49,6 +49,13 @@ class Factor:
             return self
         recode = np.cumsum(used, dtype=np.int32) - 1
         return Factor(recode[self.codes], self.labels[used], self.declared)
+
+
+class WholeNumbers(Factor):
+    """Integers that no array can hold, since some are missing or huge, and floats would round them.
+
+    They are numbers, but as identifiers they must stay distinct.
+    """
 
 
 # An array holds booleans, integers, floats, datetime64 or timedelta64. NaN and NaT are missing.
@@ -79,7 +86,8 @@ def _read_series(name: str, series: Any) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories
         codes = series.array.codes.astype(np.int32)
-        return Factor(codes, categories.to_numpy(), tuple(categories.tolist()))
+        labels = categories.to_numpy(object if categories.dtype.kind in "mM" else None)
+        return Factor(codes, labels, tuple(categories.tolist()))
     if isinstance(dtype, pd.PeriodDtype):
         return series.dt.to_timestamp().to_numpy()
     kind = pd.api.types.infer_dtype(series, skipna=True)
@@ -95,11 +103,27 @@ def _read_series(name: str, series: Any) -> Column:
             exact = np.array(series.tolist()) if dtype == np.dtype("O") else series.to_numpy()
             if exact.dtype.kind in "biu":
                 return exact
-        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        if kind != "floating" and may_be_rounded(numbers):
+            return _whole_numbers(series, numbers)
+        return numbers
     try:
         return as_factor(series)
     except (TypeError, NotImplementedError) as error:
         raise _holds_containers(name) from error
+
+
+def may_be_rounded(numbers: Floats) -> bool:
+    """Whether floats are so large that the integers they came from may have lost digits."""
+    return bool((np.abs(numbers) >= 2.0**53).any())
+
+
+def _whole_numbers(series: Any, numbers: Floats) -> Column:
+    codes, labels = pd.factorize(series)
+    values = labels.tolist()
+    if np.isinf(numbers).any() or any(own != int(own) for own in values):
+        return numbers
+    return WholeNumbers(codes.astype(np.int32), np.array([*map(int, values)], dtype=object))
 
 
 def _since_midnight(own: Any) -> Any:
@@ -121,7 +145,7 @@ def _holds_containers(name: str) -> ArgumentError:
 def as_factor(column: Any) -> Factor:
     """Treat each distinct value as a level."""
     if isinstance(column, Factor):
-        return column
+        return Factor(column.codes, column.labels, column.declared)
     codes, labels = pd.factorize(column)
     labels = np.asarray(labels)
     if labels.dtype.kind in "mM":
@@ -132,12 +156,19 @@ def as_factor(column: Any) -> Factor:
     return Factor(codes.astype(np.int32), labels)
 
 
+def has_labels(column: Column) -> TypeGuard[Factor]:
+    """Whether a column is text or categories, as opposed to numbers or times."""
+    return type(column) is Factor
+
+
 def is_time(column: Column) -> bool:
     return not isinstance(column, Factor) and column.dtype.kind == "M"
 
 
 def as_numbers(name: str, column: Column) -> Floats:
     """A column as float64, with NaN where it is missing. Times and durations are in seconds."""
+    if isinstance(column, WholeNumbers):
+        return np.append(column.labels.astype(np.float64), np.nan)[column.codes]
     if isinstance(column, Factor):
         present = column.labels[np.unique(column.codes[column.codes >= 0])].tolist()
         if not present:

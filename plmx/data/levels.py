@@ -1,10 +1,12 @@
 """The levels of a factor, which may arrive in any block and in any order."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
-from plmx.data.columns import Factor, Label
+import numpy as np
+
+from plmx.data.columns import Factor, Label, as_factor, read_column
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +30,31 @@ class Levels:
             return self
         return Levels(self.seen | other.seen, declared)
 
+    def matched(self, factor: Factor) -> Factor:
+        """The factor, with these levels in the place of labels that stand for the same values.
+
+        A category keeps its type, whereas a plain column's Decimal is a float, and its date a time.
+        """
+        labels = factor.labels.tolist()
+        unseen = [own for own in labels if own not in self.seen and not isinstance(own, str)]
+        levels = [own for own in self.seen if not isinstance(own, str)] if unseen else []
+        known = dict(zip(_plain(levels), levels, strict=True)) if levels else {}
+        if not known or len(known) < len(levels):
+            return factor
+        same = {own: known.get(key, own) for own, key in zip(unseen, _plain(unseen), strict=True)}
+        if all(own is level for own, level in same.items()):
+            return factor
+        return replace(factor, labels=np.fromiter((same.get(own, own) for own in labels), object))
+
     def ordered(self) -> list[Label]:
         """The levels that have rows. The first is the baseline."""
         first = [label for label in self.declared if label in self.seen]
         return first + _sorted(self.seen.difference(first))
+
+
+def _plain(labels: list[Label]) -> list[Label]:
+    factor = as_factor(read_column("levels", labels))
+    return factor.labels[factor.codes].tolist()
 
 
 def _sorted(labels: Collection[Label]) -> list[Label]:

@@ -13,7 +13,7 @@ from math import prod
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.data.columns import Factor, Label, as_numbers
+from plmx.data.columns import Label, as_numbers, has_labels
 from plmx.data.tables import Table
 from plmx.design.matrix import CONSTANT, Key
 from plmx.design.plan import Plan
@@ -54,7 +54,7 @@ def _is_wide(variable: Variable, head: Table) -> bool:
     """Whether a glance at the first rows shows that a variable needs no origin."""
     if variable.is_factor or not (variable.is_column and head.n_rows):
         return variable.is_factor
-    if isinstance(column := head.column(variable.columns[0]), Factor):
+    if has_labels(column := head.column(variable.columns[0])):
         return True
     x = as_numbers(variable.label, column)
     return bool(x.min() < x.max() - _WIDE * np.abs(x).max()) if np.isfinite(x).all() else False

@@ -12,6 +12,7 @@ from plmx.data.columns import (
     Factor,
     as_factor,
     as_numbers,
+    has_labels,
     is_time,
     missing_rows,
     refuse_numeric_text,
@@ -109,6 +110,8 @@ def read_new_rows(
     ranges = reader.screen()
     keep = reader.complete_rows(drop_missing=True)
     for slot, own in reader.values.items():
+        if isinstance(own, Factor):
+            reader.values[slot] = own = fitted.levels[slot].matched(own)
         if isinstance(own, Factor) and slot not in plan.random_only():
             seen = fitted.levels[slot].seen
             unseen = np.array([*(label not in seen for label in own.labels.tolist()), False])
@@ -157,7 +160,7 @@ class _Reader:
             columns = {name: self._column(name) for name in variable.columns}
             column = evaluate(variable.expression, columns)
             self._suspects += variable.columns
-        if not numeric and (factor or variable.is_factor or isinstance(column, Factor)):
+        if not numeric and (factor or variable.is_factor or has_labels(column)):
             self.values[slot] = as_factor(column)
             self._suspects += variable.columns
             return "categories"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
-from plmx.data.columns import Factor
+from plmx.data.columns import has_labels
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
@@ -221,7 +221,7 @@ class GAM(Estimator):
     def _default_smooth(self, table: Table) -> Sequence[Any]:
         names = [name for name in table.names if name not in (self.weights, self.cluster)]
         head = table.slice(0, 1000)
-        return [name for name in names if not isinstance(head.column(name), Factor)]
+        return [name for name in names if not has_labels(head.column(name))]
 
     def _settings(self, plan: Plan) -> tuple[Plan, Settings]:
         family = make_family(self.family, self.link, self.theta, self.power)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plmx.data.columns import Column, Factor, as_numbers
+from plmx.data.columns import Column, as_numbers, has_labels
 from plmx.errors import PlmxError, suggestion
 from plmx.formula.syntax import (
     Call,
@@ -171,7 +171,7 @@ def _apply(operator: str, left: Any, right: Any) -> Any:
 
 
 def _has_label(name: str, column: Column, label: str) -> Any:
-    if not isinstance(column, Factor):
+    if not has_labels(column):
         if np.isnan(numbers := as_numbers(name, column)).all():
             return numbers
         raise PlmxError(f"Column {name!r} holds no text, so it cannot equal {label!r}.")
