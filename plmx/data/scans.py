@@ -15,10 +15,14 @@ _MOST_ROWS = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """`empty` is a table of every column and no rows. `run` reads columns, in batches of a size."""
+    """`empty` is a table of every column and no rows. `run` reads columns, in batches of a size.
+
+    An `exclusive` query ends early, perhaps in silence, if its connection is used between batches.
+    """
 
     empty: Any
     run: Callable[[list[str], int], Iterable[Any]]
+    exclusive: bool = False
 
     def tables(self, columns: Sequence[str]) -> Iterable[Any]:
         return self.run(list(columns), max(min(_BATCH_VALUES // len(columns), _MOST_ROWS), 1024))
@@ -53,10 +57,22 @@ def as_scan(data: Any) -> Scan | None:
 
         def from_duckdb(columns: list[str], n_rows: int) -> Iterable[Any]:
             quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in columns)
-            return data.project(quoted).to_arrow_reader(n_rows)
+            return map(_with_ordered_enums, data.project(quoted).to_arrow_reader(n_rows))
 
-        return Scan(data.limit(0).to_arrow_table(), from_duckdb)
+        return Scan(data.limit(0).to_arrow_table(), from_duckdb, exclusive=True)
     return None
+
+
+def _with_ordered_enums(batch: Any) -> Any:
+    """DuckDB gives an ENUM's values in their declared order, but does not mark them so."""
+    pyarrow = sys.modules["pyarrow"]
+    columns = [
+        pyarrow.DictionaryArray.from_arrays(own.indices, own.dictionary, ordered=True)
+        if pyarrow.types.is_dictionary(own.type)
+        else own
+        for own in batch.columns
+    ]
+    return pyarrow.table(columns, names=batch.schema.names)
 
 
 def arrow_stream(data: Any) -> Iterable[Any] | None:

@@ -139,8 +139,16 @@ class Source:
         return source
 
     def batches(self) -> Iterator[Table]:
-        """The tables, without the empty one by which a query gives its columns."""
-        return islice(self, int(self.is_query or self.partitions is not None), None)
+        """The tables, for a caller that may do anything between one and the next.
+
+        The empty one by which a query gives its columns is left out.
+        """
+        tables = islice(self, int(self.is_query or self.partitions is not None), None)
+        return self._from_disk(tables) if self._scan and self._scan.exclusive else tables
+
+    def _from_disk(self, tables: Iterable[Table]) -> Iterator[Table]:
+        with spooled(own.copy(self._columns) for own in tables) as spool:
+            yield from spool
 
     def __iter__(self) -> Iterator[Table]:
         if self._scan is not None:

@@ -21,6 +21,8 @@ class Scoring(Results):
 
         With no `y`, the response is the formula's. A labelled one counts as 0 or 1.
         """
+        # Once, since a look at an iterator's columns takes its first table.
+        X = Source(X, self._fitted.array_names)
         if y is None or self._reads_response(X, y):
             both = self._by_row(X, "raise", _both, ("observed", "mean"), y=y, first_slot=0)
             observed, predicted = np.asarray(both).T
@@ -35,7 +37,7 @@ class Scoring(Results):
             raise PlmxError("There are no complete rows to score.")
         return float(r2_score(observed[used], predicted[used], sample_weight=weights[used]))
 
-    def _reads_response(self, X: Any, y: Any) -> bool:
+    def _reads_response(self, source: Source, y: Any) -> bool:
         """Whether `y` holds labels, or must agree with what the formula computes from X."""
         stream = self._fitted
         response = stream.plan.variables[0]
@@ -43,7 +45,7 @@ class Scoring(Results):
             levels = stream.tally.levels.get(0)
             # Zeros and ones stand for themselves, unless they are the labels.
             return levels is not None and not set(np.ravel(y).tolist()) <= {0, 1} - levels.seen
-        return set(response.columns) <= set(Source(X, stream.array_names).first.names)
+        return set(response.columns) <= set(source.first.names)
 
 
 def _both(fit: Fit, block: Block, offset: Floats | None) -> list[Floats]:

@@ -88,10 +88,35 @@ def test_unused_columns_are_not_computed(frame):
         assert IncrementalOLS("y ~ z").fit(data).n_obs_ == len(frame)
 
 
-def test_a_dataset_keeps_the_order_of_categories(frame):
+def test_a_query_keeps_the_order_of_categories(frame):
     own = frame.assign(g=pd.Categorical(frame.g, ["c", "a", "b"]))
-    model = IncrementalOLS("y ~ g").fit(pyarrow.dataset.dataset(pa.table(own)))
-    assert_same_table(model, IncrementalOLS("y ~ g").fit(own))
+    for data in (pyarrow.dataset.dataset(pa.table(own)), duckdb.connect().from_df(own)):
+        assert_same_table(IncrementalOLS("y ~ g").fit(data), IncrementalOLS("y ~ g").fit(own))
+
+
+def test_text_that_is_read_as_a_dictionary_has_its_sorted_baseline(frame, tmp_path):
+    frame.sort_values("g", ascending=False).to_parquet(tmp_path / "rows.parquet")
+    coded = pyarrow.dataset.ParquetFileFormat(dictionary_columns=["g"])
+    model = IncrementalOLS("y ~ g").fit(pyarrow.dataset.dataset(tmp_path, format=coded))
+    assert_same_table(model, IncrementalOLS("y ~ g").fit(frame))
+
+
+def test_predictions_may_be_written_back_to_the_connection(frame, scratch, monkeypatch):
+    monkeypatch.setattr(scans, "_BATCH_VALUES", 2000)
+    model, connection = IncrementalOLS("y ~ z + g").fit(frame), duckdb.connect()
+    connection.execute("CREATE TABLE sizes (n INTEGER)")
+    relation = connection.sql("SELECT range / 1e5 AS z, 'a' AS g FROM range(100000)")
+    for own in model.predict_blocks(relation):
+        connection.execute("INSERT INTO sizes VALUES (?)", [len(own)])
+    assert connection.sql("SELECT sum(n), count(*) > 1 FROM sizes").fetchall() == [(100_000, True)]
+    next(model.predict_blocks(relation))
+    assert not list(scratch.iterdir())
+
+
+def test_score_reads_every_table_of_an_iterator(frame):
+    model = IncrementalOLS("log(w) ~ x1").fit(frame)
+    found = model.score(iter(blocks(frame[["x1"]], 1000)), np.log(frame.w))
+    assert found == pytest.approx(model.score(frame))
 
 
 @pytest.mark.parametrize("ending", [None, KeyboardInterrupt, PlmxError])
