@@ -1,6 +1,7 @@
 """The estimators keep scikit-learn's conventions, and work in its tools."""
 
 from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 import pytest
@@ -53,19 +54,26 @@ _OWN = {
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_scikit_learns_own_checks(estimator):
     if estimator is SubsampledGAM:
-        # No n_rows suits every table, since they have from 10 rows to 10 columns.
-        failed = set.intersection(*(_failed(estimator(n_rows=n, smooth=[])) for n in (10, 30, 50)))
+        # No n_rows suits every table, since they have from 10 rows to 10 columns. So each check is
+        # judged at the least size that is not refused as too few for its columns.
+        runs = zip(*(_results(estimator(n_rows=n, smooth=[])) for n in (10, 30, 50)), strict=True)
+        results = [next(filterfalse(_is_too_few, own), own[0]) for own in runs]
     else:
-        failed = _failed(estimator())
+        results = _results(estimator())
+    failed = {own["check_name"] for own in results if own["status"] == "failed"}
     # An older scikit-learn has fewer checks.
     expected = _ALL | _OWN.get(estimator, {})
     assert failed == {name for name in expected if hasattr(estimator_checks, name)}
 
 
-def _failed(model):
+def _results(model):
     results = estimator_checks.check_estimator(model, on_fail=None, on_skip=None)
     assert len(results) > 50
-    return {own["check_name"] for own in results if own["status"] == "failed"}
+    return results
+
+
+def _is_too_few(result):
+    return "rows are fewer than the model's" in str(result["exception"])
 
 
 FRAME = rows(240).assign(wage=lambda frame: np.exp(frame.y))
