@@ -1,5 +1,6 @@
 """Standard errors, bands and the test of the curve for the kernel partially linear model."""
 
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -17,11 +18,13 @@ from plmx.inference.coefficients import Coefficients
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
 from plmx.inference.level_counts import level_counts
+from plmx.inference.level_variances import LEAST_LEVELS, LevelVariances
 from plmx.linalg import cholesky_inverse, quadratic_forms
-from plmx.solvers.curve import Estimate
+from plmx.solvers.curve import Estimate, KernelCurve
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.solvers.lattice_curve import LatticeCurve
 from plmx.summaries.clusters import ClusterTotals
+from plmx.summaries.samples import CellSample
 
 # Errors from a stream are refused if its running fits were this far from the last: with clusters,
 # and without.
@@ -167,10 +170,22 @@ class KernelFit(Fit):
         return curve - Design.of(block, self._plan).times(contrast, self._keys)
 
     def variances(self, block: Block) -> tuple[Floats, Floats]:
-        local = self.solution.curve.estimate(block.numbers(self._plan.smooths[0]))
-        kept = self._slopes.kept
-        x = Design.of(block, self._plan).expanded([self._keys[j] for j in kept])
-        return self._variance(local, x - local.fitted[kept], True), self._local_noise(local)
+        design, z = Design.of(block, self._plan), block.numbers(self._plan.smooths[0])
+        if self._level_variances is not None and design.value is None:
+            local, linear = self._level_variances.at(design, z)
+        else:
+            local, kept = self.solution.curve.estimate(z), self._slopes.kept
+            x = design.expanded([self._keys[j] for j in kept]) - local.fitted[kept]
+            linear = quadratic_forms(self._covariance[1:, 1:], x)
+        return self._variance(local, linear, True), self._local_noise(local)
+
+    @cached_property
+    def _level_variances(self) -> LevelVariances | None:
+        curve, kept = self.solution.curve, self._slopes.kept
+        many = sum(bool(self._keys[j][1]) for j in kept) >= LEAST_LEVELS
+        if many and isinstance(curve, KernelCurve) and isinstance(curve.sample, CellSample):
+            return LevelVariances(curve, kept, self._covariance[1:, 1:])
+        return None
 
     def smooth_effect(
         self, smooth: int, z: list[Floats], derivative: int | None
@@ -179,7 +194,8 @@ class KernelFit(Fit):
         fitted = local.fitted
         if derivative is None and self._plan.terms.intercept:
             fitted = fitted - self._means[:, None]
-        variance = self._variance(local, fitted[self._slopes.kept], derivative is None)
+        linear = quadratic_forms(self._covariance[1:, 1:], fitted[self._slopes.kept])
+        variance = self._variance(local, linear, derivative is None)
         if derivative is None and self._plan.terms.intercept:
             variance += self._centring_variance(local)
         return self._slopes.contrast @ fitted, np.sqrt(variance)
@@ -206,14 +222,14 @@ class KernelFit(Fit):
             return np.full_like(local.sd, self._noise)
         return (local.noise + self._unscored) * self._correction
 
-    def _variance(self, local: Estimate, x: Floats, with_bias: bool) -> Floats:
-        """The smoother's variance, plus that of x'slopes."""
+    def _variance(self, local: Estimate, linear: Floats, with_bias: bool) -> Floats:
+        """The smoother's variance, plus that of the `linear` part."""
         variance = local.sd**2 * self._local_noise(local) * self._design_effect
         if with_bias and isinstance(self._settings.bandwidth, str):
             # A chosen bandwidth leaves a bias of the order of the noise. As in a spline's Bayesian
             # band, allow for it by scaling sum l^2 up to the leverage, which is 2^(q/2) times it.
             variance *= 2 ** (len(self.solution.bandwidth) / 2)
-        return variance + np.maximum(quadratic_forms(self._covariance[1:, 1:], x), 0.0)
+        return variance + np.maximum(linear, 0.0)
 
     def smooth_table(self) -> pd.DataFrame:
         """An F test of the curve against a constant. A chosen bandwidth counts as a parameter."""

@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 from plmx.arrays import Axes, Floats, Positions
 from plmx.design.matrix import Key
 from plmx.solvers.local_fit import LocalFit, engine_for, local_sums, solve_local
-from plmx.summaries.grid import Interpolant, levels_within, occupied_cells, widths
+from plmx.summaries.grid import Interpolant, Picks, levels_within, occupied_cells, widths
 from plmx.summaries.nodes import CellNodes, Nodes, Points
 from plmx.summaries.samples import CellSample, Detail, Sample
 
@@ -114,6 +114,17 @@ class KernelCurve(Curve):
             lines[: len(self.sample.keys)] += self.sample.shift[:, None]
         return Estimate.from_lines(lines)
 
+    def looked_up(
+        self, name: str, lines: Callable[[Estimate], Floats], z: Axes, picks: Picks
+    ) -> Floats:
+        """Some `lines` of a smooth function of the estimate, for cells. `name` stands for it."""
+
+        def at_nodes(points: Points) -> Floats:
+            local = self._estimate(points, None)
+            return lines(replace(local, fitted=local.fitted + self.sample.shift[:, None]))
+
+        return self._interpolated(name, at_nodes, z, picks)
+
     def at_points(self, points: Points) -> LocalFit:
         """The fit at other points, about the sample's shift."""
         return self._fit(points)
@@ -121,9 +132,14 @@ class KernelCurve(Curve):
     def _evaluate(self, name: Hashable, lines: Callable[[Points], Floats], z: Axes) -> Floats:
         if not isinstance(self.sample, CellSample):
             return lines(Points(np.array(z), self.sample.point_floor(self.bandwidth.least), False))
+        return self._interpolated(name, lines, z)
+
+    def _interpolated(
+        self, name: Hashable, lines: Callable[[Points], Floats], z: Axes, picks: Picks = None
+    ) -> Floats:
         levels, floor = self._table_cells
         interpolant = self._interpolants.setdefault(name, Interpolant(levels))
-        return interpolant.at(z, lambda at: lines(Points(at, floor, True)))
+        return interpolant.at(z, lambda at: lines(Points(at, floor, True)), picks)
 
     @cached_property
     def _table_cells(self) -> tuple[Positions, Floats]:

@@ -13,6 +13,7 @@ from plmx.errors import ResolutionError
 from plmx.passes.local import CHUNK_ROWS, Pass, dense_chunk_rows, merged
 from plmx.solvers.bandwidth import Criteria, Selection
 from plmx.solvers.curve import Bandwidth, KernelCurve
+from plmx.solvers.deferred import Deferred
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.solvers.robinson import Partialled, Regression, check_digits, free_keys
 from plmx.solvers.scores import Meat, Scored, cluster_places, score_errors, score_rows
@@ -112,6 +113,23 @@ class _Rows:
 
 
 @dataclass(frozen=True, slots=True)
+class _Read:
+    """`_Rows` during a pass."""
+
+    deferred: Deferred
+    places: ClusterSums | None = None
+    scored: Scored | None = None
+
+    def merge(self, other: "_Read") -> "_Read":
+        places, scored = merged(self.places, other.places), merged(self.scored, other.scored)
+        return _Read(self.deferred.merge(other.deferred), places, scored)
+
+    def after(self, earlier: _Rows | None) -> _Rows:
+        own = _Rows(self.deferred.moments(), self.places, self.scored)
+        return own if earlier is None else earlier.merge(own)
+
+
+@dataclass(frozen=True, slots=True)
 class Pooled:
     """Cell moments that hold no bandwidth.
 
@@ -136,17 +154,18 @@ class Pooled:
 
     def absorb(self, rows: Pass) -> "Pooled":
         plan, settings = rows.plan, self.settings
+        cap, products = self.cap, self.products
+        # A surface has so many cells that merging them costs as much as a chunk of rows.
+        chunk_rows = CHUNK_ROWS if len(plan.smooths[0]) == 1 else 4 * CHUNK_ROWS
 
-        def summarise(block: Block) -> _Rows:
-            z = block.numbers(plan.smooths[0])
-            design = Design.of(block, plan)
-            moments = KernelMoments.of(design, z, block.weights, self.cap, self.products)
-            return _Rows(moments, cluster_places(block, z))
+        def summarise(block: Block) -> _Read:
+            places = cluster_places(block, block.numbers(plan.smooths[0]))
+            return _Read(Deferred.of(block, plan, cap, products), places)
 
-        added = rows.reduce(summarise)
+        added = rows.reduce(summarise, chunk_rows)
         if added is None:
             return self
-        total = added if self.rows is None else self.rows.merge(added)
+        total = added.after(self.rows)
         if not settings.robust:
             return replace(self, rows=total)
 
@@ -160,15 +179,17 @@ class Pooled:
             bandwidth = Bandwidth(np.maximum(bandwidth.common, sample.finest))
         fit = _Fit(criteria, bandwidth, settings)
 
-        def score(block: Block) -> _Rows:
-            design, z = Design.of(block, plan), block.numbers(plan.smooths[0])
-            weights, scored = fit.score(block, design, z)
-            own = KernelMoments.of(design, z, weights, self.cap, settings.density_weighted)
-            return _Rows(own, scored=scored)
+        def score(block: Block) -> _Read:
+            weights, scored = fit.score(
+                block, Design.of(block, plan), block.numbers(plan.smooths[0])
+            )
+            block = replace(block, weights=weights)
+            return _Read(Deferred.of(block, plan, cap, settings.density_weighted), scored=scored)
 
-        most_rows = dense_chunk_rows(len(sample.keys)) if fit.needs_columns else CHUNK_ROWS
-        scores = merged(self.scores, rows.reduce(score, most_rows))
-        return replace(self, rows=total, scores=scores, pilot=pilot)
+        most_rows = dense_chunk_rows(len(sample.keys)) if fit.needs_columns else chunk_rows
+        scores = rows.reduce(score, most_rows)
+        assert scores is not None
+        return replace(self, rows=total, scores=scores.after(self.scores), pilot=pilot)
 
     def merge(self, other: "Pooled") -> "Pooled":
         rows, scores = merged(self.rows, other.rows), merged(self.scores, other.scores)

@@ -5,6 +5,7 @@ Such cells nest, and owe nothing to the order of the rows, so any two grids can 
 
 from collections.abc import Callable
 from functools import cache, reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,9 @@ FINEST = -400
 _CHEBYSHEV = -np.cos(np.pi * (np.arange(4) + 0.5) / 4)
 # The most numbers that an interpolant keeps.
 _MOST_KEPT = 1 << 24
+
+# The curves that are wanted, if not all: each is one for every row, or lists one for each.
+Picks: TypeAlias = list[int | Positions] | None
 
 
 def widths(levels: Positions) -> Floats:
@@ -101,7 +105,7 @@ class Interpolant:
         # The corners and their cubics are replaced together, so threads need no lock.
         self._known = np.empty((len(levels), 0)), np.empty((0, 0, 0))
 
-    def at(self, z: Axes, function: Callable[[Floats], Floats]) -> Floats:
+    def at(self, z: Axes, function: Callable[[Floats], Floats], picks: Picks = None) -> Floats:
         """`function` maps points to one line of values for each curve, and is always the same."""
         levels, (known, table) = self._levels, self._known
         cell, corners = occupied_cells(z, levels)
@@ -116,6 +120,11 @@ class Interpolant:
             table = np.concatenate([table, added]) if n_known else added
             if table.size <= _MOST_KEPT:
                 self._known = corners, table
-        out = np.empty((table.shape[1], len(cell)))
-        evaluate_cubics(z, widths(-levels), place[n_known:].take(cell), table, out)
+        cell, scale = place[n_known:].take(cell), widths(-levels)
+        out = np.empty((table.shape[1] if picks is None else len(picks), len(cell)))
+        if picks is None:
+            evaluate_cubics(z, scale, cell, table, out)
+        for pick, line in zip(picks or (), out, strict=False):
+            cubic = (cell * table.shape[1] + pick).astype(np.int32)
+            evaluate_cubics(z, scale, cubic, table.reshape(-1, 1, table.shape[2]), line[None])
         return out

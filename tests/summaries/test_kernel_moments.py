@@ -85,3 +85,13 @@ def test_threads_change_no_digit(n_threads):
         for own in (1, n_threads)
     ]
     assert tables[0].equals(tables[1])
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "hc3"])
+@pytest.mark.parametrize("most_held", [1, 5000, 1 << 23])
+def test_rows_that_are_held_back_give_the_same_fit(cov_type, most_held, monkeypatch):
+    frame = simulated(30_000).sort_values("g")
+    model = OnlinePLM("y ~ x1 + g + s(z)", weights="w", cov_type=cov_type)
+    expected = model.fit(frame).coef_table()
+    monkeypatch.setattr("plmx.solvers.deferred._MOST_HELD_NUMBERS", 8 * most_held)
+    assert_allclose(model.fit(blocks(frame, 4200)).coef_table(), expected, atol=1e-7)
