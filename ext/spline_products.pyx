@@ -203,3 +203,57 @@ def add_band(
             own.tile, rest.tile, w, &places[0], &band[0, 0, 0], 8 * band.shape[1], &cross[0, 0],
             cross.shape[1],
         )
+
+
+cdef dispatched band_form_tiles(
+    Tile tensor,
+    Tile others,
+    const int32_t* places,
+    const double* band,
+    Py_ssize_t depth,
+    const double* cross,
+    Py_ssize_t width,
+    double* out,
+) noexcept nogil:
+    cdef const double* values
+    cdef const int32_t* starts
+    cdef const double* line
+    cdef double part, crossed
+    cdef quad own, total
+    cdef Py_ssize_t i, a, b, k
+    while has_more(&tensor):
+        fill(&tensor, NULL)
+        fill(&others, NULL)
+        for i in range(tensor.count):
+            values = tensor.values + 4 * (i * tensor.n_quads + 1)
+            starts = tensor.starts + i * tensor.n_quads + 1
+            total, crossed = zero_quad(), 0.0
+            for a in range(tensor.n_quads - 1):
+                for k in range(4):
+                    row_times(&others, i, others.n_singles, cross + (starts[a] + k) * width, &part)
+                    crossed += values[4 * a + k] * part
+                    line, own = band + (starts[a] + k) * depth + 3 - k, zero_quad()
+                    for b in range(a + 1):
+                        own = plus_products(
+                            own, load_quad(values + 4 * b),
+                            load_quad(line + 8 * (places[a] - places[b])),
+                        )
+                    total = plus_times(total, values[4 * a + k], own)
+            out[tensor.first_row + i] += crossed + sum_of(total)
+
+
+def add_band_forms(
+    tensor,
+    others,
+    const int32_t[::1] places,
+    const double[:, :, ::1] band,
+    const double[:, ::1] cross,
+    double[::1] out,
+):
+    """Add t'(band)t + t'(cross)r to each row's entry of `out`. All are laid out as in add_band."""
+    cdef Tiles own = Tiles(tensor), rest = Tiles(others)
+    with nogil:
+        band_form_tiles(
+            own.tile, rest.tile, &places[0], &band[0, 0, 0], 8 * band.shape[1], &cross[0, 0],
+            cross.shape[1], &out[0],
+        )

@@ -8,6 +8,8 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpstrf, dtrtrs
 
 from plmx.arrays import Floats, Positions
 
+_PANEL = 128
+
 
 def ordered_cholesky(gram: Floats, floor: Floats) -> tuple[Positions, Floats]:
     """Factor a cross-product, passing over each column that the ones before it explain.
@@ -181,6 +183,17 @@ def symmetric(lower: Floats) -> Floats:
     """Complete a matrix that is zero above its diagonal."""
     full = lower + lower.T
     np.fill_diagonal(full, lower.diagonal())
+    return full
+
+
+def mirrored(matrix: Floats) -> Floats:
+    """The symmetric matrix with this lower triangle. Panels keep a large one within the cache."""
+    full = np.empty(matrix.shape)
+    for start in range(0, len(matrix), _PANEL):
+        own = slice(start, start + _PANEL)
+        full[own, :start] = matrix[own, :start]
+        full[:start, own] = full[own, :start].T
+        full[own, own] = symmetric(np.tril(matrix[own, own]))
     return full
 
 

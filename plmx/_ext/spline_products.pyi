@@ -21,3 +21,6 @@ def add_band(
     band: Floats,
     cross: Floats,
 ) -> None: ...
+def add_band_forms(
+    tensor: object, others: object, places: Codes, band: Floats, cross: Floats, out: Floats
+) -> None: ...

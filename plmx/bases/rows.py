@@ -1,15 +1,15 @@
 """Rows of an additive design, described so that the kernels can make them as they go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from plmx._ext.spline_products import add_band, add_mapped, add_sums, evaluate
+from plmx._ext.spline_products import add_band, add_band_forms, add_mapped, add_sums, evaluate
 from plmx.arrays import Codes, Floats
-from plmx.linalg import symmetric
+from plmx.bases.band import Band
+from plmx.linalg import mirrored
 
 # The kernels work on four columns at once, so arrays that they index by column have spare entries.
 # These are always zero in coefficients, which makes the first a home for a level that has none.
@@ -72,9 +72,8 @@ class SplineRows:
 
     def times(self, coefficients: Floats, form: "QuadraticForm | None" = None) -> Floats:
         """r'coefficients in line 0 and, if it is given, the form at r in line 1."""
-        if form is None and (apart := self.apart()) is not None:
-            own = np.append(0.0, apart.table @ coefficients[apart.columns])
-            return apart.others.times(coefficients) + apart.tensor.times(own)
+        if (apart := self.apart()) is not None:
+            return apart.times(coefficients, form)
         line = np.zeros(self.size + SPARE)
         line[: self.size] = coefficients
         out = np.empty((1 + (form is not None), self.n_rows))
@@ -131,6 +130,26 @@ class Apart:
     columns: slice
     others: SplineRows
 
+    def band(self) -> Band:
+        return Band([len(edges) + 2 for _, edges, _ in self.tensor.smooths[0].margins])
+
+    def times(self, coefficients: Floats, form: "QuadraticForm | None") -> Floats:
+        out = self.others.times(coefficients, form)
+        out[0] += self.tensor.times(np.append(0.0, self.table @ coefficients[self.columns]))[0]
+        if form is not None:
+            if (first := self.columns.start) not in form.on_tables:
+                form.on_tables[first] = self._form(form.half[:-SPARE, :-SPARE])
+            band, cross = form.on_tables[first]
+            add_band_forms(self.tensor, self.closed_up(), self.band().places, band, cross, out[1])
+        return out
+
+    def _form(self, half: Floats) -> tuple[Floats, Floats]:
+        twice, shape = half[self.columns] + half[:, self.columns].T, self.band()
+        band = shape.zeros(self.tensor.size + SPARE)
+        shape.fill_form(band[1:-SPARE], self.table, twice[:, self.columns] / 2)
+        cross = self.table @ np.delete(twice, self.columns, axis=1)
+        return band, np.pad(cross, [(1, SPARE), (0, SPARE)])
+
     def closed_up(self) -> SplineRows:
         """The others, without the gap."""
         rows, width = self.others, self.table.shape[1]
@@ -150,11 +169,13 @@ class QuadraticForm:
     """r'M r for a symmetric M, as the kernel takes it."""
 
     half: Floats
+    # By each table's first column: the form among its splines, and between those and the others.
+    on_tables: dict[int, tuple[Floats, Floats]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, matrix: Floats) -> "QuadraticForm":
         half = np.zeros((len(matrix) + SPARE, len(matrix) + SPARE))
-        half[:-SPARE, :-SPARE] = 2 * np.tril(matrix)
+        np.multiply(matrix, 2, out=half[:-SPARE, :-SPARE], where=np.tri(len(matrix), dtype=bool))
         np.fill_diagonal(half[:-SPARE, :-SPARE], matrix.diagonal())
         return cls(half)
 
@@ -198,7 +219,7 @@ class RowSums:
 
     @property
     def gram(self) -> Floats:
-        gram = symmetric(np.tril(self.lower[: self._size, : self._size]))
+        gram = mirrored(self.lower[: self._size, : self._size])
         for own in self._tables.values():
             own.add_to(gram)
         return gram
@@ -224,22 +245,16 @@ class _TableSums:
 
     def __init__(self, apart: Apart, n_vectors: int) -> None:
         self.table, self.columns = apart.table, apart.columns
-        sizes = [len(edges) + 2 for _, edges, _ in apart.tensor.smooths[0].margins]
-        # Along all margins but the last, two quads of a row are from -3 to 3 splines apart.
-        steps = np.indices([4] * (len(sizes) - 1)).reshape(len(sizes) - 1, -1)
-        self._places = (7 ** np.arange(len(steps))[::-1] @ steps).astype(np.int32)
-        starts = np.cumprod(sizes[:0:-1])[::-1] @ steps
-        a, b = np.tril_indices(len(starts))
-        self._gaps = np.zeros(self._places[-1] + 1, dtype=np.intp)
-        self._gaps[self._places[a] - self._places[b]] = starts[a] - starts[b]
+        self._shape = apart.band()
         length = apart.tensor.size + SPARE
-        self.band = np.zeros((length, len(self._gaps), 8))
+        self.band = self._shape.zeros(length)
         self.cross = np.zeros((length, apart.others.size - self.table.shape[1] + SPARE))
         self.lines, self.totals = np.zeros((n_vectors, length)), np.zeros((length, 4))
 
     def add(self, apart: Apart, weights: Floats | None, vectors: Sequence[Floats]) -> None:
         assert apart.table.shape == self.table.shape
-        add_band(apart.tensor, apart.closed_up(), weights, self._places, self.band, self.cross)
+        places = self._shape.places
+        add_band(apart.tensor, apart.closed_up(), weights, places, self.band, self.cross)
         add_sums(apart.tensor, None, None, vectors, None, self.lines, self.totals)
 
     def merge(self, other: "_TableSums") -> "_TableSums":
@@ -256,13 +271,9 @@ class _TableSums:
         return out
 
     def add_to(self, gram: Floats) -> None:
-        band, table = self.band[1:-SPARE], self.table
-        rows, gaps, steps = np.nonzero(band)
-        # Products within a quad were summed both ways round.
-        values = band[rows, gaps, steps] / (1 + (gaps == 0))
-        lower = csr_array((values, (rows, rows - self._gaps[gaps] + steps - 3)), (len(table),) * 2)
+        table = self.table
         half = np.zeros((table.shape[1], len(gram)))
-        half[:, self.columns] = table.T @ (lower @ table)
+        half[:, self.columns] = self._shape.half_product(self.band[1:-SPARE], table)
         others = np.r_[: self.columns.start, self.columns.stop : len(gram)]
         half[:, others] = table.T @ self.cross[1:-SPARE, :-SPARE]
         gram[self.columns] += half

@@ -98,6 +98,7 @@ def test_a_table_gives_the_products_of_its_written_columns(seed, n_breaks, weigh
         (sums.totals[3:10] / 2, tensor.sum(axis=0) @ table),
         (rows.times(line)[0], design @ line),
         (rows.forms(QuadraticForm.of(np.outer(line, line))), (design @ line) ** 2),
+        (rows.mapped(line[:, None])[:, 0], design @ line),
     ):
         np.testing.assert_allclose(found, expected, atol=1e-12 * np.abs(expected).max())
 
