@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import product, repeat
 from math import prod
 from typing import TypeAlias, cast
 
@@ -25,6 +25,7 @@ Space: TypeAlias = tuple[Splines | Radial, ...]
 
 # Long blocks are worked on in pieces whose temporary arrays stay in the cache.
 _PIECE_ROWS = 1 << 15
+_ROWS_A_LEVEL = 128
 _PIECE_NUMBERS = 1 << 19
 
 
@@ -125,8 +126,8 @@ class Layout:
         design = Design.of(block.predictors(), self.plan)
         index = design.index
         if len(index):
-            places = [self.positions.get(key, self.size) for key in design.keys]
-            index = np.array(places, dtype=np.int32).take(index)
+            places = map(self.positions.get, design.keys, repeat(self.size))
+            index = np.fromiter(places, np.int32, len(design.keys)).take(index)
         smooths = [smooth.rows(block) for smooth in self.smooths.values()]
         return SplineRows(self.size, design.dense, self.shift, smooths, index, design.value)
 
@@ -140,7 +141,9 @@ class Layout:
         # A table is seldom written out, and is worth applying only to many rows at once.
         room = _PIECE_NUMBERS * (8 if any(own.grid for own in radials) else 1)
         written = max(sum(own.size for own in radials), 1)
-        most = min(_PIECE_ROWS if for_cache else block.n_rows, room // written)
+        # Each piece looks up every level anew, which must stay a small part of its cost.
+        cached = max(_PIECE_ROWS, _ROWS_A_LEVEL * len(self.positions))
+        most = min(cached if for_cache else block.n_rows, room // written)
         return block.pieces(most) if block.n_rows > most else iter([block])
 
 

@@ -68,6 +68,9 @@ def fit_gaussian(
 
 
 def gram_over(rows: Rows, layout: Layout, level: float) -> SplineGram:
+    # With this many levels, a matrix for each share of the rows would cost more than the rows.
+    if isinstance(rows, HeldRows) and len(layout.positions) ** 2 > 8 * rows.block.n_rows:
+        return SplineGram.of(layout, level, rows.block)
     sums = total_over(rows, partial(response_sums, layout, level))
     return SplineGram.finished(layout, level, sums)
 

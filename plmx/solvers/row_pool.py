@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from plmx._ext.row_choice import LANES
 from plmx.arrays import Floats, Mask, Positions
 from plmx.bases.splines import Splines, wrapped
-from plmx.design.blocks import Block
+from plmx.design.blocks import Block, take
 from plmx.design.layout import Layout
 from plmx.linalg import ordered_cholesky
 from plmx.passes.threads import ordered_map
@@ -38,6 +38,9 @@ class Features:
 
     def at(self, rows: Positions) -> Floats:
         block = rounded(self.block.reordered(rows), self.grids)
+        if len(self.layout.positions) > len(rows):
+            # The levels that these rows lack need not be looked up.
+            block = replace(block, values={k: take(own, None) for k, own in block.values.items()})
         lines = self.layout.rows(block).mapped(self.matrix)
         if self.scale is not None:
             lines *= self.scale[rows, None]
