@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import qr, solve_triangular
 
 from plmx.arrays import Axes, Floats, Positions
 from plmx.design.correlation import Correlation
@@ -21,6 +21,29 @@ from plmx.design.triangular import inverse_factor, lower_times
 
 # Added to the correlations of the knots, for the directions that rounding has made singular.
 JITTER = 1e-11
+# The features that are always made row by row, and the most that those after them may be magnified.
+_HEAD, _MOST_GROWTH = 48, 1e4
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """W in two steps, of which the costly second can wait until the rows are summed.
+
+    The first makes the leading features, and takes their knots' part out of the other
+    correlations. What is left of those is small and well enough conditioned to be squared.
+    """
+
+    head: Floats
+    tail: Floats
+
+    def begun(self, correlations: Floats) -> Floats:
+        cut = self.head.shape[1]
+        lines = self.head @ correlations[:cut]
+        lines[_HEAD:] += correlations[cut:]
+        return lines
+
+    def finished(self, lines: Floats) -> Floats:
+        return np.vstack([lines[:_HEAD], lower_times(self.tail, lines[_HEAD:])])
 
 
 @dataclass(frozen=True)
@@ -71,6 +94,18 @@ class Interpolator:
     ) -> Floats:
         """W r(u), with the arguments of `Correlation.at`."""
         return lower_times(self.whitener, self.correlation.at(points, scale, axis))
+
+    @cached_property
+    def split(self) -> "Split | None":
+        """None if there is little to gain, or if the rounding errors would grow too far."""
+        if self.n_features < 4 * _HEAD:
+            return None
+        cut = len(self.lagrange) + _HEAD
+        tail = self.whitener[_HEAD:, cut:]
+        if np.sum(tail**2, axis=1).max() > _MOST_GROWTH * tail.diagonal().min() ** 2:
+            return None
+        shear = solve_triangular(tail, self.whitener[_HEAD:, :cut], lower=True)
+        return Split(np.vstack([self.whitener[:_HEAD, :cut], shear]), tail)
 
     @cached_property
     def _anchors(self) -> tuple[Correlation, Floats, Floats]:

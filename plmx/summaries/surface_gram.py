@@ -84,13 +84,18 @@ def surface_gram(plan: Plan, basis: Interpolator, block: Block) -> SurfaceGram:
 
     own, cross = np.zeros((basis.n_features,) * 2), np.zeros((size, basis.n_features))
     tile = TILE_ROWS * max(1, 256 // len(basis.order))
+    split = basis.split if len(ties.roots) > 4 * basis.n_features else None
     for start in range(0, len(ties.roots), tile):
         rows = slice(start, start + tile)
-        features = basis.features(ties.points[:, rows], ties.roots[rows])
+        at = ties.points[:, rows], ties.roots[rows]
+        features = split.begun(basis.correlation.at(*at)) if split else basis.features(*at)
         own += features @ features.T
         cross[:n_dense] += dense[:, rows] @ features.T
         if coded is not None:
             cross += coded[:, rows] @ features.T
+    if split:
+        own, cross = split.finished(split.finished(own).T), split.finished(cross.T).T
+        own = (own + own.T) / 2
 
     probes = slice(None, None, -(-block.n_rows // _PROBES))
     leftover = basis.leftover(points[:, probes], basis.features(points[:, probes]))

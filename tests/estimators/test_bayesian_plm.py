@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from plmx import BayesianPLM, IncrementalOLS, PlmxError, load
 from plmx.datasets import surface_case
+from plmx.design.correlation import Correlation
 
 CASE = surface_case("smooth")
 AT = CASE.points(1000, 99)
@@ -288,3 +289,14 @@ def test_a_loaded_model_does_not_search_again(method, cuts, large, tmp_path, mon
         loaded = load(tmp_path / "model.plmx")
         assert_array_equal(loaded.predict_interval(AT), expected)
     assert_same(loaded.partial_fit(large[-100:]), model.partial_fit(large[-100:]), 0)
+
+
+@pytest.mark.parametrize(("nu", "scale"), [(1.5, 2.0), (2.5, 0.5)])
+def test_whitening_after_the_sums_changes_only_rounding(nu, scale, large, monkeypatch):
+    knots = CASE.points(5000, 1)[CASE.smooth_columns].to_numpy().T
+    knots = Correlation(nu, np.ones(3), knots[:, :1]).extended(knots, 300).knots.T
+    arguments = {"kernel": "matern", "nu": nu, "length_scale": scale, "knots": knots}
+    late = BayesianPLM(CASE.formula, weights="w", **arguments).fit(large[:9000])
+    assert late._stream.state.basis.interpolator.split
+    monkeypatch.setattr("plmx.design.interpolator._MOST_GROWTH", 0)
+    assert_same(late, BayesianPLM(CASE.formula, weights="w", **arguments).fit(large[:9000]))

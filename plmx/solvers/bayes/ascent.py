@@ -17,9 +17,14 @@ _DAMPINGS = np.geomspace(1e-6, 1, 100)[:, None]
 class Evidence(Protocol):
     """The log evidence at `position`, whose last entry is the log ratio."""
 
-    position: Floats
-    value: float
-    residuals: Floats
+    @property
+    def position(self) -> Floats: ...
+
+    @property
+    def value(self) -> float: ...
+
+    @property
+    def residuals(self) -> Floats: ...
 
     def slopes(self) -> tuple[Floats, Floats]:
         """The exact gradient, and the average information in place of minus the Hessian."""
@@ -40,16 +45,24 @@ class Search:
 
 @dataclass(frozen=True, slots=True)
 class Peak:
-    """Where a search ended. `prospect` is what it expected to gain from another step."""
+    """Where a search ended. `prospect` is what it expected to gain from another step.
+
+    If its slopes are `known`, a peak serves as the evidence from which to go on.
+    """
 
     position: Floats
     value: float
     residuals: Floats
     prospect: float
+    known: tuple[Floats, Floats] | None = None
 
     @classmethod
     def at(cls, evidence: Evidence, prospect: float) -> "Peak":
         return cls(evidence.position, evidence.value, evidence.residuals, prospect)
+
+    def slopes(self) -> tuple[Floats, Floats]:
+        assert self.known is not None
+        return self.known
 
     @property
     def converged(self) -> bool:
@@ -77,7 +90,7 @@ def ascend(
     radius, last = _FIRST_RADIUS, None
     for _ in range(search.max_iter):
         peak, position, value = Peak.at(here, 0.0), here.position, here.value
-        gradient, curvature = here.slopes()
+        gradient, curvature = known = here.slopes()
         if last is not None:
             curvature = _secant(curvature, position - last[0], last[1] - gradient)
         held = np.where(gradient > 0, position >= search.upper, position <= search.lower)
@@ -89,7 +102,7 @@ def ascend(
             whole = length < 0.8 * radius
             hopeless = (whole or radius >= _FIRST_RADIUS) and value + 4 * promised + 2 < rival
             if promised < tolerance or radius < _LEAST_RADIUS or hopeless:
-                return replace(peak, prospect=float(promised))
+                return replace(peak, prospect=float(promised), known=known)
             # Only one set of matrices is alive at a time.
             del here
             here = evaluate(search.clipped(position + step * stride))

@@ -24,7 +24,7 @@ from plmx.summaries.thinned import Thinned
 
 # The rows in one task of the pass.
 _BLOCK_ROWS = 8192
-# Ties save more in a longer one, and a wide cross-product is merged less often.
+# Ties save more in a longer one, and a wide cross-product is finished and merged less often.
 _LONG_BLOCK_ROWS = 4 * _BLOCK_ROWS
 # A stream of unknown length gets knots for at least this many rows.
 _STREAM_ROWS = 1_000_000
@@ -76,13 +76,14 @@ class Reconstruction:
         return replace(state, sums=merged(state.sums, sums))
 
     def _block_rows(self) -> int:
-        if self.sample is None:
+        if self.sample is None or self.basis is None:
             return _BLOCK_ROWS
         block = self.sample.block
         points = np.array(block.numbers(self.plan.smooths[0]))
         tied = Ties.of(points, np.ones(block.n_rows)).members is not None
         wide = max(block.tally.widths(self.plan), default=0) > FEW_LEVELS
-        return _LONG_BLOCK_ROWS if tied or wide else _BLOCK_ROWS
+        split = self.basis.interpolator.split and block.tally.n_obs > 8 * _LONG_BLOCK_ROWS
+        return _LONG_BLOCK_ROWS if tied or wide or split else _BLOCK_ROWS
 
     def merge(self, other: "Reconstruction") -> "Reconstruction":
         if other.basis is None:

@@ -1,6 +1,7 @@
 """Chooses the reconstruction's kernel, length scales and knots on a sample of the rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -76,11 +77,23 @@ def converted(position: Floats, source: float, target: float) -> Floats:
     return np.r_[position[:-1] + np.log(_STRETCH[target] / _STRETCH[source]), position[-1]]
 
 
-class Tuner:
-    """Searches on one sample. Unless `thorough`, it puts off costly searches for finer detail."""
+@dataclass(slots=True)
+class _Record:
+    """What the searches on all samples share. `peaks` lets a second go reuse the first's ascents.
 
-    def __init__(self, rows: KnotRows, settings: Settings, n_threads: int, thorough: bool) -> None:
-        self._thorough, self.has_put_off = thorough, False
+    Unless they are `thorough`, they put off costly searches for finer detail.
+    """
+
+    thorough: bool
+    has_put_off: bool = False
+    peaks: dict[Hashable, Peak] = field(default_factory=dict)
+
+
+class Tuner:
+    """Searches on one sample."""
+
+    def __init__(self, rows: KnotRows, settings: Settings, n_threads: int, record: _Record) -> None:
+        self._record = record
         self.rows, self._settings, self._n_threads = rows, settings, n_threads
         self._search = settings.search(rows.points, rows.mass / rows.n_rows)
         self._most_knots = min(settings.max_knots, int((_MOST_KNOT_WORK / rows.n_rows) ** 0.5))
@@ -117,18 +130,34 @@ class Tuner:
         correlation: Correlation,
         starts: list[Floats],
         new_ratio: bool = False,
-        last: bool = False,
         rival: float = -np.inf,
     ) -> Candidate:
         """Ascend from the best start. `new_ratio` says that their ratios are only guesses."""
-        search, prior, scale = self._search, self._settings.prior, self._settings.length_scale
-        evaluate = partial(KnotEvidence, self.rows, correlation, prior, self._n_threads)
+        search = self._search
         bounds = (search.lower[-1], search.upper[-1]) if new_ratio else None
-        found = (
-            evaluate(own, bounds) for own in np.unique(search.clipped(np.array(starts)), axis=0)
-        )
-        limited = search if last else replace(search, max_iter=min(search.max_iter, _ROUGH_STEPS))
-        peak = ascend(evaluate, found, limited, FINE if last else _ROUGH, rival)
+        positions = np.unique(search.clipped(np.array(starts)), axis=0)
+        key = correlation.nu, correlation.knots.tobytes(), positions.tobytes(), bounds, rival
+        if (peak := self._record.peaks.get((self.rows.n_rows, key))) is None:
+            evaluate = self._evidence(correlation)
+            limited = replace(search, max_iter=min(search.max_iter, _ROUGH_STEPS))
+            found = (evaluate(own, bounds) for own in positions)
+            peak = ascend(evaluate, found, limited, _ROUGH, rival)
+            self._record.peaks[self.rows.n_rows, key] = peak
+        return self._candidate(correlation, peak)
+
+    def finished(self, best: Candidate) -> Candidate:
+        """The last steps, to a finer tolerance."""
+        if best.peak.prospect < FINE:
+            return best
+        evaluate = self._evidence(best.correlation)
+        starts = [best.peak] if best.peak.known else map(evaluate, [best.peak.position])
+        return self._candidate(best.correlation, ascend(evaluate, starts, self._search, FINE))
+
+    def _evidence(self, correlation: Correlation) -> Callable[..., KnotEvidence]:
+        return partial(KnotEvidence, self.rows, correlation, self._settings.prior, self._n_threads)
+
+    def _candidate(self, correlation: Correlation, peak: Peak) -> Candidate:
+        scale = self._settings.length_scale
         scale = np.exp(peak.position[:-1]) if scale is None else scale
         return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
 
@@ -175,8 +204,8 @@ class Tuner:
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
             blind = enough and missing
-            if blind and not (few or self._thorough):
-                self.has_put_off = True
+            if blind and not (few or self._record.thorough):
+                self._record.has_put_off = True
                 break
             if blind:
                 correlation = replace(correlation, length_scale=self._spread)
@@ -220,8 +249,7 @@ class Tuner:
             return best
 
         def aic(own: Candidate) -> float:
-            arguments = self.rows, own.correlation, self._settings.prior, self._n_threads
-            return KnotEvidence(*arguments, own.peak.position).aic()
+            return self._evidence(own.correlation)(own.peak.position).aic()
 
         whole = [own for own in self._passed_over if not self.misses_detail(own)]
         if not whole or (finer := min([best, *whole], key=aic)) is best:
@@ -240,17 +268,21 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
     Detail that a smooth kernel misses is more often a kink than a ripple. So rougher kernels are
     tried before many knots are spent on it, and the search is made in full only if they fail.
     """
-    best, is_settled = _tune(sample, settings, knots, n_threads, len(settings.smoothness) == 1)
-    return best if is_settled else _tune(sample, settings, knots, n_threads, True)[0]
+    record = _Record(thorough=len(settings.smoothness) == 1)
+    tuner, best = _best_kernel(sample, settings, knots, n_threads, record)
+    is_smoothest = best.correlation.nu == settings.smoothness[0]
+    if record.has_put_off and (is_smoothest or tuner.misses_detail(best)):
+        record.thorough = True
+        tuner, best = _best_kernel(sample, settings, knots, n_threads, record)
+    return tuner.finished(tuner.detailed(best))
 
 
-def _tune(
-    sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int, thorough: bool
-) -> tuple[Candidate, bool]:
+def _best_kernel(
+    sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int, record: _Record
+) -> tuple[Tuner, Candidate]:
     def tuner_for(part: Thinned) -> Tuner:
-        return Tuner(KnotRows.of(part.block, sample.plan), settings, n_threads, thorough)
+        return Tuner(KnotRows.of(part.block, sample.plan), settings, n_threads, record)
 
-    has_put_off = False
     part = first_sample(sample)
     tuner = tuner_for(part)
     best = tuner.grown(tuner.first(settings.smoothness[0], knots))
@@ -259,7 +291,6 @@ def _tune(
         larger = sample.limited(4 * part.most_rows)
         if larger.block.n_rows * width**2 > _MOST_SAMPLE_WORK:
             break
-        has_put_off |= tuner.has_put_off
         part, tuner = larger, tuner_for(larger)
         best = tuner.grown(tuner.tuned(best.correlation, [best.peak.position], new_ratio=True))
     for nu in settings.smoothness[1:]:
@@ -267,10 +298,4 @@ def _tune(
         if other.peak.value <= best.peak.value:
             break
         best = other
-    is_rougher = best.correlation.nu != settings.smoothness[0]
-    if (has_put_off or tuner.has_put_off) and (not is_rougher or tuner.misses_detail(best)):
-        return best, False
-    best = tuner.detailed(best)
-    if not best.peak.prospect < FINE:
-        best = tuner.tuned(best.correlation, [best.peak.position], last=True)
-    return best, True
+    return tuner, best
