@@ -4,16 +4,19 @@ A summary's shift cannot help there: t:g is all but a multiple of g. So a fit me
 origin within its range, and its coefficients are then taken back to those of the formula.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
-from itertools import combinations, zip_longest
+from itertools import combinations, islice, zip_longest
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
 from plmx.arrays import Floats
 from plmx.data.columns import Label, as_numbers, has_labels
+from plmx.data.sources import Source
 from plmx.data.tables import Table
 from plmx.design.matrix import CONSTANT, Key
 from plmx.design.plan import Plan
@@ -25,29 +28,62 @@ from plmx.formula.terms import Variable
 # With a range under this share of its size, a column nears the floor at which it is aliased.
 # For timestamps that is some 19 hours.
 _NARROW = 4e-5
+# Under this share, squaring a column loses six digits or more.
+_OFFSET = 1e-3
 # A variable with this share or more keeps its origin.
 _WIDE = 0.1
+# Round origins are multiples of a power of two that is at least this share of their size.
+_ROUND = 2.0**-14
 _PROBE_ROWS = 64
 
+Origins: TypeAlias = tuple[float, ...]
 
-def find_origins(plan: Plan, source: Iterable[Table]) -> tuple[float, ...]:
-    """An origin for each variable, or nothing if none needs one. The end rows mostly tell."""
-    if not plan.terms.intercept or all(len(term) == 1 for term in plan.linear):
-        return ()
-    tables = list(source)
+
+def may_move(plan: Plan) -> bool:
+    return plan.terms.intercept and any(len(term) > 1 for term in plan.linear)
+
+
+def is_narrow(plan: Plan, tally: Tally) -> bool:
+    return bool(tally.n_obs and set(_far_slots(plan, tally)))
+
+
+def origins_for(plan: Plan, tally: Tally) -> list[Origins]:
+    """The middle of the range, the round values on either side of it, and zero. Or nothing.
+
+    Round values lie further apart than a narrow range is long, so its shards share one of them.
+    """
+    if not (tally.n_obs and may_move(plan)):
+        return []
+    plan, far = replace(plan, origins=()), np.zeros(len(plan.variables), dtype=bool)
+    far[[slot for slot in _far_slots(plan, tally) if _is_movable(plan, slot)]] = True
+    if not far.any():
+        return []
+    middles = tally.ranges.mean(axis=0)
+    steps = np.ldexp(2 * _ROUND, np.frexp(middles)[1] - 1)
+    below = np.floor(middles / steps) * steps
+    choices = (tuple(np.where(far, own, 0.0).tolist()) for own in (middles, below, below + steps))
+    return [*dict.fromkeys(choices), ()]
+
+
+def find_origins(plan: Plan, source: Source, count: Callable[[], Tally]) -> list[Origins]:
+    """`origins_for` a repeatable source. A few rows mostly show that it need not be counted."""
+    if not may_move(plan):
+        return []
+    filled = (own for own in source if own.n_rows)
+    tables = list(filled if source.in_memory else islice(filled, 1))
+    if not tables:
+        return []
     head, last = tables[0].slice(0, _PROBE_ROWS), tables[-1].n_rows
     # Bad rows are left for the fit to name.
     with suppress(PlmxError):
-        crossed = {plan.variables[slot] for term in plan.linear if len(term) > 1 for slot in term}
-        if all(_is_wide(own, head) for own in crossed):
-            return ()
-        ends = head, tables[-1].slice(max(last - _PROBE_ROWS, 0), last)
-        if not (tally := _tally(plan, ends)).n_obs or set(_far_slots(plan, tally)):
-            tally = _tally(plan, (own for table in tables for _, own in table.chunks(1 << 18)))
-            if far := {slot for slot in _far_slots(plan, tally) if _is_movable(plan, slot)}:
-                middles = tally.ranges.mean(axis=0).tolist()
-                return tuple(own * (slot in far) for slot, own in enumerate(middles))
-    return ()
+        crossed = {slot for term in plan.linear if len(term) > 1 for slot in term}
+        if all(_is_wide(plan.variables[slot], head) for slot in crossed):
+            return []
+        ends = _tally(plan, (head, tables[-1].slice(max(last - _PROBE_ROWS, 0), last)))
+        numbers = list(crossed - ends.levels.keys())
+        if not ends.n_obs or is_narrow(plan, ends) or not np.diff(ends.ranges.T[numbers]).all():
+            return origins_for(plan, count())
+    return []
 
 
 def _is_wide(variable: Variable, head: Table) -> bool:
@@ -66,12 +102,23 @@ def _tally(plan: Plan, tables: Iterable[Table]) -> Tally:
     )
 
 
-def _far_slots(plan: Plan, tally: Tally, terms: Iterable[int] | None = None) -> Iterator[int]:
-    """The variables whose distance from their origins takes the digits of an interaction."""
+def offset_terms(plan: Plan, tally: Tally) -> set[int]:
+    """The terms whose columns are nearly multiples of those of the terms below them."""
+    shares = _shares(plan, tally)
+    return {j for j, term in enumerate(plan.linear) if shares[list(term)].prod() < _OFFSET}
+
+
+def _shares(plan: Plan, tally: Tally) -> Floats:
+    """Each variable's range over its distance from its origin."""
     low, high = tally.ranges - (plan.origins or 0.0)
     size = np.maximum(np.abs(low), np.abs(high))
     # A constant has no digits to lose.
-    shares = np.divide(high - low, size, out=np.ones(len(size)), where=high > low)
+    return np.divide(high - low, size, out=np.ones(len(size)), where=high > low)
+
+
+def _far_slots(plan: Plan, tally: Tally, terms: Iterable[int] | None = None) -> Iterator[int]:
+    """The variables whose distance from their origins takes the digits of an interaction."""
+    shares = _shares(plan, tally)
     for position in range(len(plan.linear) * bool(tally.n_obs)) if terms is None else terms:
         term = plan.linear[position]
         if len(term) > 1 and prod(shares[slot] for slot in term) < _NARROW:

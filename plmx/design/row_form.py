@@ -1,8 +1,8 @@
 """A quadratic form in the rows of a design, at a cost that does not grow with a factor's levels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 
 import numpy as np
 
@@ -24,13 +24,22 @@ class RowForm:
     rest: Floats
 
     @classmethod
-    def of(cls, keys: Sequence[Key], whitener: Floats, core: Floats | None = None) -> "RowForm":
-        """`whitener` is Z, and `core` is M, or None for the identity."""
+    def of(
+        cls,
+        keys: Sequence[Key],
+        whitener: Floats,
+        core: Floats | None = None,
+        offset: Collection[int] = (),
+    ) -> "RowForm":
+        """`whitener` is Z, and `core` is M, or None for the identity.
+
+        The `offset` terms are ill conditioned, so they count as dense even if they have factors.
+        """
         if core is not None:
             # Forgotten rows leave lines of Z that are as large as M is small.
             scale = np.sqrt(np.maximum(core.diagonal(), 1e-300))
             whitener, core = whitener * scale[:, None], core / scale / scale[:, None]
-        is_coded = np.array([bool(key[1]) for key in keys])
+        is_coded = np.array([bool(labels) and term not in offset for term, labels in keys])
         basis, triangle = np.linalg.qr(whitener[:, ~is_coded])
         lines = basis.T @ whitener
         lines[:, ~is_coded] = triangle
@@ -46,7 +55,7 @@ class RowForm:
             lines = roots * axes.T @ lines
             lines[:, is_coded] += shared
             rest = across.T @ weighted - shared.T @ shared
-        coded = tuple(key for key in keys if key[1])
+        coded = tuple(compress(keys, is_coded))
         return cls(tuple(keys), lines, coded, np.pad(rest, (0, 1)))
 
     def at(self, design: Design) -> Floats:

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from plmx.data.sources import Source, one_table
 from plmx.data.tables import Table
-from plmx.design.origins import check_same_origins, find_origins
+from plmx.design.origins import Origins, find_origins
 from plmx.design.plan import Plan
 from plmx.design.reading import LARGEST
 from plmx.design.tally import Tally
@@ -34,12 +34,14 @@ from plmx.estimators.inputs import extra_columns, model_terms, with_extras
 from plmx.estimators.plots import Plots
 from plmx.estimators.saving import RUN_PARAMETERS, Saving
 from plmx.estimators.scoring import Scoring
+from plmx.estimators.spares import Streams, added, is_settled, joined
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.coefficients import as_written
 from plmx.inference.covariance import check_covariance
 from plmx.inference.fit import Fit
 from plmx.passes.local import CHUNK_ROWS
+from plmx.passes.spread import pass_over
 from plmx.passes.threads import serial_blas, thread_count
 
 
@@ -127,26 +129,62 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         column of X. Rows are counted from 0 in error messages.
         """
         source, stream = self._opened(X, y, sample_weight)
-        n_threads = self._threads()
         with self._progress_bar(source) as on_rows:
             if source.repeatable or self._needs_passes(stream):
                 with source.repeated(on_rows) as tables:
-                    stream = self._fit_repeatable(
-                        stream, lambda empty: empty.absorb(tables, n_threads, on_rows)
-                    )
+                    streams = self._repeated(stream, tables, on_rows)
             else:
-                stream = self._in_one_pass(stream).drained(source, n_threads, on_rows)
-        self._stream = stream
+                streams = self._drained(self._in_one_pass(stream), source, on_rows)
+        return self._holding(streams)
+
+    def _repeated(
+        self, empty: Stream, tables: Source, on_rows: Callable[[int], object] | None
+    ) -> Streams:
+        n_threads = self._threads()
+        empty, others = self._centred(empty, tables)
+        streams = [self._fit_repeatable(empty, lambda own: own.absorb(tables, n_threads, on_rows))]
+        if not others:
+            return tuple(streams)
+        # A model that cannot merge has no use for spares.
+        with suppress(PlmxError):
+            self._in_one_pass(empty)
+            spares = [self._like(empty, own).absorb(tables, n_threads) for own in others]
+            streams += map(self._in_one_pass, spares)
+        return tuple(streams)
+
+    def _drained(
+        self, empty: Stream, source: Source, on_rows: Callable[[int], object] | None
+    ) -> Streams:
+        streams: Streams = (empty,)
+        tables, n_threads = iter(source), self._threads()
+        while not (self._is_settled(streams) or (table := next(tables, None)) is None):
+            streams = added(streams, table, self._reopened, n_threads)
+            if on_rows is not None:
+                on_rows(table.n_rows)
+        return tuple(own.drained(tables, source.is_query, n_threads, on_rows) for own in streams)
+
+    def _centred(self, empty: Stream, tables: Source) -> tuple[Stream, list[Origins]]:
+        """An empty stream about the origins that these rows need, and the origins for spares."""
+        if not self._plain_sums:
+            return empty, []
+        plan, n_threads = empty.plan, self._threads()
+        found = find_origins(
+            plan, tables, lambda: pass_over(plan, tables, n_threads=n_threads).count()
+        )
+        return (self._like(empty, found[0]) if found else empty), found[1:]
+
+    def _is_settled(self, streams: Streams) -> bool:
+        return not self._plain_sums or is_settled(streams)
+
+    def _holding(self, streams: Streams) -> Self:
+        self.__dict__.update(_stream=streams[0], _spares=streams[1:])
         return self
 
     def _opened(self, X: Any, y: Any, sample_weight: Any) -> tuple[Source, Stream]:
         """The tables that `fit` was given, and an empty stream for them."""
         source = Source(X)
         stream = self._open(source.first, y is not None)
-        first = source.first
-        source = source.with_vectors(extra_columns(first, stream.plan, y, sample_weight))
-        if self._plain_sums and source.in_memory and (origins := find_origins(stream.plan, source)):
-            stream = self._open(first, y is not None, origins)
+        source = source.with_vectors(extra_columns(source.first, stream.plan, y, sample_weight))
         return source.using(stream.plan.columns()), stream
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -155,8 +193,10 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         Error messages count rows from the start of the stream.
         """
         stream, table = self._continuing(X, y, sample_weight)
-        self._stream = stream.add(table, self._threads())
-        return self
+        if self._is_settled(streams := (stream, *self._spares)):
+            self._stream = stream.add(table, self._threads())
+            return self
+        return self._holding(added(streams, table, self._reopened, self._threads()))
 
     def _continuing(self, X: Any, y: Any, sample_weight: Any) -> tuple[Stream, Table]:
         """The stream that a block will change, and the block as one table."""
@@ -180,25 +220,31 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
             self._check_parameters(self._stream, "were changed since this model began")
             own = self._stream
         else:
-            theirs, origins = other._stream, other._stream.plan.origins
-            columns = [own.label for s in theirs.plan.terms.smooths for own in s.variables]
-            own = self._open_for(theirs.input_names, theirs.array_names, True, columns, origins)
+            own = self._like(other._stream)
         if own.plan.terms != other._stream.plan.terms:
             raise PlmxError(
                 f"The two models differ in their terms: {own.plan.terms.text()!r} and "
                 f"{other._stream.plan.terms.text()!r}."
             )
-        check_same_origins(own.plan, other._stream.plan)
-        self._stream = self._in_one_pass(own).merge(
-            other._in_one_pass(other._stream), self._threads()
-        )
-        return self
+        ours = self._in_one_pass(own), *self._spares
+        theirs = other._in_one_pass(other._stream), *other._spares
+        if not self._plain_sums:
+            return self._holding((ours[0].merge(theirs[0], self._threads()),))
+        return self._holding(joined(ours, theirs, self._reopened, self._threads()))
 
-    def _open(self, table: Table, has_y: bool, origins: tuple[float, ...] = ()) -> Stream:
+    def _like(self, stream: Stream, origins: Origins = ()) -> Stream:
+        """An empty stream for the same columns."""
+        columns = [own.label for s in stream.plan.terms.smooths for own in s.variables]
+        return self._open_for(stream.input_names, stream.array_names, True, columns, origins)
+
+    def _reopened(self, stream: Stream, origins: Origins) -> Stream:
+        return self._in_one_pass(self._like(stream, origins))
+
+    def _open(self, table: Table, has_y: bool) -> Stream:
         by_position = table.positional or self.formula is None
         columns = self._default_smooth(table) if self.formula is self.smooth is None else ()
         array_names = table.names if by_position else None
-        return self._open_for(table.names, array_names, has_y, columns, origins)
+        return self._open_for(table.names, array_names, has_y, columns)
 
     def _open_for(
         self,
@@ -206,7 +252,7 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
         array_names: tuple[str, ...] | None,
         response: Variable | bool,
         default_smooth: Sequence[Any] = (),
-        origins: tuple[float, ...] = (),
+        origins: Origins = (),
     ) -> Stream:
         check_choice("missing", self.missing, ("drop", "raise"))
         check_covariance(self.cov_type, self.cluster)

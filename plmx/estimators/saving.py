@@ -31,6 +31,7 @@ class _Model:
     estimator: str
     arguments: dict[str, Any]
     stream: Stream | None
+    spares: tuple[Stream, ...]
 
 
 def _is_stream(own: Stream) -> bool:
@@ -52,6 +53,7 @@ class Saving(BaseEstimator):
     """A model is its arguments and its stream."""
 
     _stream: Stream
+    _spares: tuple[Stream, ...] = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `plmx.load` opens in this and every later release.
@@ -59,7 +61,8 @@ class Saving(BaseEstimator):
         An old file stays whole until the new one is. The file can hold rows of the data.
         """
         stream = self._to_save(self._stream.settled()) if "_stream" in vars(self) else None
-        model = _Model(registry.name_of(type(self)), self.get_params(deep=False), stream)
+        spares = tuple(own.settled() for own in self._spares)
+        model = _Model(registry.name_of(type(self)), self.get_params(deep=False), stream, spares)
         encoder = Encoder(SCHEMA.as_record)
         header = {"plmx": _release("plmx"), "format": migrations.current_format()}
         encoded = encoder.encode(model)
@@ -105,6 +108,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         began = estimator(**stream.parameters).get_params(deep=False)
         newer = {name: own for name, own in began.items() if name not in RUN_PARAMETERS}
         model._stream = model._restored(replace(stream, parameters=newer | stream.parameters))
+        model._spares = tuple(
+            replace(own, parameters=newer | own.parameters) for own in saved.spares
+        )
     return model
 
 
@@ -114,7 +120,11 @@ def _built(root: Record) -> _Model:
         need(isinstance(saved, _Model), "it holds no model")
         if (stream := saved.stream) is not None:
             whole = rules.one_model(parts, stream.plan, stream.tally, stream.absorbed.n_obs, sizes)
-            fits = isinstance(stream.state, STATES.get(saved.estimator, object))
+            fits = isinstance(stream.state, STATES.get(saved.estimator, object)) and all(
+                type(own.state) is type(stream.state)
+                and own.absorbed.n_obs == stream.absorbed.n_obs
+                for own in saved.spares
+            )
             need(whole and fits, "its parts are not those of one model")
     except PlmxError as error:
         raise DamageError(str(error).rstrip(".")) from error

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.data.sources import SAMPLE_WEIGHT, Source, one_table
+from plmx.data.sources import SAMPLE_WEIGHT, one_table
 from plmx.data.tables import Table
 from plmx.design.blocks import Block
 from plmx.design.plan import Plan
@@ -76,7 +76,11 @@ class Stream:
         return stream.flushed(n_threads) if full else stream
 
     def drained(
-        self, tables: Source, n_threads: int, on_rows: Callable[[int], object] | None
+        self,
+        tables: Iterable[Table],
+        is_query: bool,
+        n_threads: int,
+        on_rows: Callable[[int], object] | None,
     ) -> "Stream":
         """Take tables that can be read once. If reading is slow, it overlaps with absorbing.
 
@@ -85,9 +89,9 @@ class Stream:
         stream, running, asked = self, None, perf_counter()
         with ThreadPoolExecutor(1) as pool:
             for table in tables:
-                slow = tables.is_query or perf_counter() - asked > _SLOW_READ
+                slow = is_query or perf_counter() - asked > _SLOW_READ
                 behind = slow and n_threads > 1 and table.n_rows >= _OVERLAPPED_ROWS
-                if behind and not tables.is_query:
+                if behind and not is_query:
                     # An iterator may reuse a table's memory for the next.
                     table = table.copy(self.plan.columns())
                 stream = stream if running is None else running.result()

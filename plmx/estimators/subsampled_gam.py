@@ -101,6 +101,7 @@ class SubsampledGAM(GAM):
         """
         source, stream = self._opened(X, y, sample_weight)
         with self._progress_bar(source) as on_rows, source.repeated(on_rows) as source, serial_blas:
+            stream, _ = self._centred(stream, source)
             state = fit_subsample(self._selector(source, stream, on_rows))
         stream = replace(
             stream, state=cast(State, state), tally=state.chosen, absorbed=state.chosen

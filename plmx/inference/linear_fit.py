@@ -9,6 +9,7 @@ from plmx.arrays import Floats, Mask
 from plmx.design.blocks import Block
 from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
+from plmx.design.origins import offset_terms
 from plmx.design.plan import Plan
 from plmx.design.row_form import RowForm
 from plmx.design.tally import Tally
@@ -133,9 +134,10 @@ class LinearFit(Fit):
 
     @cached_property
     def _form(self) -> RowForm:
+        keys, offset = self.solution.keys, offset_terms(self._plan, self.tally)
         if self._is_even:
-            return RowForm.of(self.solution.keys, self._whitener * self._noise**0.5)
-        return RowForm.of(self.solution.keys, self._whitener, self._meat)
+            return RowForm.of(keys, self._whitener * self._noise**0.5, None, offset)
+        return RowForm.of(keys, self._whitener, self._meat, offset)
 
     def density(self, slots: tuple[int, ...]) -> Block | None:
         sums = self._state.sums

@@ -9,6 +9,7 @@ import numpy as np
 from plmx.arrays import Floats
 from plmx.design.blocks import Block
 from plmx.design.matrix import Design, Key
+from plmx.design.origins import offset_terms
 from plmx.design.plan import Plan
 from plmx.design.row_form import RowForm
 from plmx.design.tally import Tally
@@ -136,7 +137,9 @@ class LinearState:
         """The scores w e r: their sums by cluster, or else their cross-product."""
         plan, n_rows = rows.plan, rows.tally.n_obs
         fit = self.solve(plan, self.sums.recent(plan, rows.tally))
-        form = RowForm.of(fit.keys, fit.whitener) if self.cov_type in LEVERAGE_POWER else None
+        form = None
+        if self.cov_type in LEVERAGE_POWER:
+            form = RowForm.of(fit.keys, fit.whitener, None, offset_terms(plan, rows.tally))
 
         def score(block: Block, n_before: int) -> Any:
             n_later = n_rows - n_before - block.n_rows

@@ -254,7 +254,7 @@ def test_arrays_are_plain_and_no_larger_than_the_file(entry):
 
 def test_only_the_registry_finds_the_estimator(path):
     for name in ("this:s", "plmx.GAM"):
-        root = Record("model", {"estimator": name, "arguments": {}, "stream": None})
+        root = Record("model", {"estimator": name, "arguments": {}, "stream": None, "spares": ()})
         rewrite(path, {"plmx": "0", "format": current_format()}, root)
         with pytest.raises(PlmxError, match="needs the package that provides"):
             plmx.load(path)
