@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
@@ -26,7 +27,7 @@ from plmx.formula.terms import Variable
 from plmx.inference.kernel_fit import KernelFit
 from plmx.plotting import canvas
 from plmx.plotting.bandwidth import STEPS, draw_criterion
-from plmx.solvers.bandwidth import RULES, Criteria
+from plmx.solvers.bandwidth import RULES, Criteria, Selection
 from plmx.solvers.blockwise import LEAST_BLOCK, Blockwise
 from plmx.solvers.curve import Bandwidth
 from plmx.solvers.kernel_plm import Method, Settings
@@ -203,7 +204,7 @@ class OnlinePLM(Estimator):
         while isinstance(state := empty.state, Pooled):
             try:
                 with suppress(TooFewRowsError):
-                    self._solved(stream)
+                    stream = _with_choice(stream, cast(KernelFit, self._solved(stream)))
                 break
             except ResolutionError:
                 growth = 4 if n_axes == 1 else 2
@@ -222,6 +223,18 @@ class OnlinePLM(Estimator):
             )
         solution = state.solve(plan, tally, self._threads())
         return KernelFit(solution, state.settings, type(state).__name__.lower(), plan, tally)
+
+
+def _with_choice(stream: Stream, fit: KernelFit) -> Stream:
+    """Keep the bandwidth that a rule chose, so that a saved model need not search again."""
+    state, solution = cast(Pooled, stream.state), fit.solution
+    if state.settings.robust or not isinstance(state.settings.bandwidth, str):
+        return stream
+    unresolved = np.zeros(len(solution.bandwidth), dtype=bool)
+    choice = Selection(Bandwidth(solution.bandwidth), unresolved, fit.tally.n_obs, solution.notes)
+    stream = replace(stream, state=replace(state, pilot=choice))
+    stream.solved.append(fit)
+    return stream
 
 
 def _most_columns(state: Pooled, n_axes: int) -> int:

@@ -135,6 +135,7 @@ class Pooled:
 
     For robust errors, rows are absorbed, the model is refitted, and the same rows are scored.
     When all rows come at once, that is an exact second pass. `pilot` is the bandwidth used.
+    If it was chosen from all the rows, it serves the final fit too.
     """
 
     settings: Settings

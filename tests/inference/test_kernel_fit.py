@@ -175,10 +175,10 @@ def test_predictions_do_not_depend_on_earlier_ones(number, n_rows):
 @pytest.mark.parametrize("linear", ["x1 + close + firm + g", "firm", "x1 + stretch"])
 def test_many_levels_give_the_errors_of_their_dummies(linear, smooth, monkeypatch):
     rng = np.random.default_rng(0)
-    frame = simulated(4000).assign(firm=rng.integers(0, 50, 4000).astype(str))
+    frame = simulated(4000).assign(firm=pd.Categorical(rng.integers(0, 50, 4000)))
     frame["close"] = np.sin(frame.z) + 1e-3 * rng.normal(size=4000)
-    frame["stretch"] = pd.qcut(frame.z, 40, labels=False).astype(str)
+    frame["stretch"] = pd.qcut(frame.z, 40, labels=range(40))
     model = OnlinePLM(f"y ~ {linear} + {smooth}", bandwidth=0.3, cov_type="hc1")
     found = model.fit(frame).predict_interval(frame)
     monkeypatch.setattr("plmx.inference.kernel_fit.LEAST_LEVELS", np.inf)
-    assert_allclose(found.se, model.fit(frame).predict_interval(frame).se, rtol=1e-3)
+    assert_allclose(found.se, model.fit(frame).predict_interval(frame).se, rtol=1e-6)
