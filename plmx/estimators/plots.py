@@ -67,9 +67,9 @@ class Plots(Results):
     def plot_coefficients(self, terms: Names = None, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw some coefficients or linear terms with their intervals: by default, every slope."""
         fit, plan = self._fit, self._fitted.plan
-        table = self.coef_table(level).iloc[coefficients.choose(fit.coefficients, plan, terms)]
+        places = coefficients.choose(fit.coefficients, plan, terms)
         effect = fit.effect_scale(plan.variables[0].label)
-        return coefficients.draw_coefficients(ax, table, level, effect)
+        return coefficients.draw_coefficients(ax, fit.coefficients, places, level, effect)
 
     def residual_table(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, max_rows: int = MOST_ROWS
@@ -140,9 +140,9 @@ class Plots(Results):
             cast("Estimator", self), X, y, sample_weight, n_points, level
         )
         places = coefficients.choose(model._fit.coefficients, model._fitted.plan, terms)
-        table = model.coef_table().iloc[places]
         if terms is None:
-            table = coefficients.clearest(table, coefficients.MOST_PATHS)
+            places = coefficients.clearest(model._fit.coefficients, places, coefficients.MOST_PATHS)
+        table = model.coef_table().iloc[places]
         axes = canvas.panels(ax, len(table))
         for panel, name in zip(axes, table.index, strict=True):
             coefficients.draw_path(panel, path[path["name"] == name], name, path["rows"].max())

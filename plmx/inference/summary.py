@@ -4,6 +4,7 @@ import textwrap
 import unicodedata
 from dataclasses import dataclass
 from html import escape
+from itertools import compress
 
 import numpy as np
 
@@ -58,8 +59,11 @@ class Summary:
             if not np.isnan(value)
         }
         notes = fit.notes()
-        if np.isnan(fit.coefficients.estimate).any():
-            notes = ["An aliased column is spanned by a smooth or by the columns above it.", *notes]
+        if aliased := list(compress(fit.coefficients.names, np.isnan(fit.coefficients.estimate))):
+            # The table may be cut short before them.
+            names = ", ".join(aliased[:3]) + f" and {len(aliased) - 3:,} more" * (len(aliased) > 3)
+            note = f"An aliased column is spanned by a smooth or by the columns above it: {names}."
+            notes = [note, *notes]
         return cls(fit.title, target, facts, fit.problems(), tables, statistics, notes)
 
     def __repr__(self) -> str:

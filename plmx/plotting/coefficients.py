@@ -1,5 +1,6 @@
 """Draws coefficients: side by side, or each along a stream."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from plmx.inference.coefficients import Coefficients
 from plmx.plotting import canvas
 
 MOST_ROWS, MOST_PATHS = 40, 12
+_WIDE_TERM = 25
 
 
 def choose(coefficients: Coefficients, plan: Plan, terms: Any) -> list[int]:
@@ -33,14 +35,22 @@ def choose(coefficients: Coefficients, plan: Plan, terms: Any) -> list[int]:
     return list(dict.fromkeys(places))
 
 
-def clearest(table: pd.DataFrame, most: int) -> pd.DataFrame:
-    """The rows that are most standard errors from zero, in their order."""
-    order = np.argsort(-np.abs(table["statistic"].to_numpy()), kind="stable")
-    return table.iloc[np.sort(order[:most])]
+def clearest(coefficients: Coefficients, places: list[int], most: int) -> list[int]:
+    """The places that are most standard errors from zero, in their order.
+
+    The levels of a wide factor come last, or fixed effects would crowd out every slope.
+    """
+    terms = [coefficients.keys[j][0] for j in places]
+    widths = Counter(terms)
+    size = np.abs(coefficients.table()["statistic"].to_numpy()[places])
+    order = np.lexsort([-size, [widths[own] > _WIDE_TERM for own in terms]])
+    return [places[j] for j in np.sort(order[:most])]
 
 
-def draw_coefficients(ax: Any, table: pd.DataFrame, level: float, effect: str) -> Any:
-    shown = clearest(table, MOST_ROWS)
+def draw_coefficients(
+    ax: Any, coefficients: Coefficients, places: list[int], level: float, effect: str
+) -> Any:
+    shown = coefficients.table(level).iloc[clearest(coefficients, places, MOST_ROWS)]
     (ax,) = canvas.panels(ax, 1, (6.0, 1.3 + 0.24 * len(shown)))
     y = np.arange(len(shown))
     (mark,) = ax.plot(shown["estimate"], y, "o", markersize=4.5)
@@ -52,8 +62,8 @@ def draw_coefficients(ax: Any, table: pd.DataFrame, level: float, effect: str) -
     ax.set_ylim(len(shown) - 0.5, -0.5)
     ax.grid(axis="y", color="0.92")
     title = f"Coefficients with {100 * level:g}% intervals"
-    if len(shown) < len(table):
-        title += f"\nThe {len(shown)} of {len(table):,} with the least p-values"
+    if len(shown) < len(places):
+        title += f"\n{len(shown)} of {len(places):,}, by p-value, with wide factors last"
     canvas.label(ax, f"Effect on {effect}", "", title)
     return ax
 

@@ -98,3 +98,11 @@ def test_digits_follow_the_standard_error():
         ["", ""],
     ]
     assert aligned(["12", "-0.25", "aliased"]) == ["12   ", "-0.25", "aliased"]
+
+
+def test_an_aliased_column_is_named_though_the_table_is_cut():
+    frame = simulated(1600).assign(size=lambda own: own.firm**0.5)
+    model = IncrementalOLS("y ~ size + factor(firm)").fit(frame)
+    name = model.coef_table().index[-1]
+    assert np.isnan(model.coef_[-1])
+    assert name in str(model.summary())

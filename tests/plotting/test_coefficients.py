@@ -31,6 +31,13 @@ def test_of_many_coefficients_the_clearest_are_drawn():
     assert f"40 of {len(table)}" in title(ax)
 
 
+def test_fixed_effects_do_not_crowd_out_the_slopes():
+    frame = simulated(1600)
+    frame = frame.assign(y=frame.y + 50 * frame.firm, noise=np.cos(np.arange(1600) ** 2))
+    model = IncrementalOLS("y ~ noise + factor(firm)").fit(frame)
+    assert "noise" in texts(model.plot_coefficients().get_yticklabels())
+
+
 @pytest.mark.parametrize("as_source", [lambda own: own, lambda own: iter(blocks(own, 70))])
 @pytest.mark.parametrize(
     "model",
