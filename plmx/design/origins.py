@@ -28,6 +28,8 @@ from plmx.formula.terms import Variable
 # With a range under this share of its size, a column nears the floor at which it is aliased.
 # For timestamps that is some 19 hours.
 _NARROW = 4e-5
+# The same for sums in extended precision.
+NARROW_EXTENDED = 1e-7
 # Under this share, squaring a column loses six digits or more.
 _OFFSET = 1e-3
 # A variable with this share or more keeps its origin.
@@ -116,12 +118,14 @@ def _shares(plan: Plan, tally: Tally) -> Floats:
     return np.divide(high - low, size, out=np.ones(len(size)), where=high > low)
 
 
-def _far_slots(plan: Plan, tally: Tally, terms: Iterable[int] | None = None) -> Iterator[int]:
+def _far_slots(
+    plan: Plan, tally: Tally, terms: Iterable[int] | None = None, narrow: float = _NARROW
+) -> Iterator[int]:
     """The variables whose distance from their origins takes the digits of an interaction."""
     shares = _shares(plan, tally)
     for position in range(len(plan.linear) * bool(tally.n_obs)) if terms is None else terms:
         term = plan.linear[position]
-        if len(term) > 1 and prod(shares[slot] for slot in term) < _NARROW:
+        if len(term) > 1 and prod(shares[slot] for slot in term) < narrow:
             yield from (slot for slot in term if shares[slot] < _WIDE)
 
 
@@ -170,9 +174,11 @@ def about_zero(plan: Plan, tally: Tally, keys: Sequence[Key]) -> Floats:
     return matrix
 
 
-def check_aliased(plan: Plan, tally: Tally, aliased: Sequence[Key]) -> None:
+def check_aliased(
+    plan: Plan, tally: Tally, aliased: Sequence[Key], narrow: float = _NARROW
+) -> None:
     """Refuse a fit in which columns may look aliased only because rounding took their digits."""
-    for slot in _far_slots(plan, tally, sorted({term for term, _ in aliased if term >= 0})):
+    for slot in _far_slots(plan, tally, sorted({term for term, _ in aliased if term >= 0}), narrow):
         raise PlmxError(
             f"{plan.variables[slot].label!r} varies too little beside its size for an interaction "
             f"to keep its digits. {_advice(plan, slot, tally.ranges[:, slot].mean())}"

@@ -61,8 +61,10 @@ class GAM(Estimator):
         With no formula, the smooth columns by name or position. The default is all numeric ones.
     weights
         A column of prior weights, as in R's ``glm``. For proportions they are the trials.
-    cov_type, cluster
-        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"`` with the name of a column.
+    cov_type
+        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"``.
+    cluster
+        The column that names each row's cluster.
     missing
         ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
     n_threads

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from numbers import Real
 from typing import Any, Self, cast
 
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from plmx.design.contrasts import coefficient_names
+from plmx.design.origins import NARROW_EXTENDED, check_aliased
 from plmx.design.plan import Plan
 from plmx.design.submodel import restricted
 from plmx.design.tally import Tally
@@ -25,6 +27,8 @@ from plmx.solvers.scores import LEVERAGE_POWER
 
 # Small blocks wait until they hold about this many numbers.
 _BATCH_NUMBERS = 1 << 18
+# Uneven weights are refused once rounding may be this share of the residual sum of squares.
+_MOST_BLUR = 1e-4
 
 
 class IncrementalOLS(Estimator):
@@ -41,9 +45,11 @@ class IncrementalOLS(Estimator):
         A row's weight halves for every ``half_life`` rows that come after it.
     weights
         A column of precision weights, as in R's ``lm``.
-    cov_type, cluster
-        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"`` with the name of a column.
+    cov_type
+        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"``.
         ``"hc2"`` and ``"hc3"`` need a second pass, which only `fit` can make.
+    cluster
+        The column that names each row's cluster.
     missing
         ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
     n_threads
@@ -228,7 +234,14 @@ class IncrementalOLS(Estimator):
         return replace(stream, plan=plan, state=replace(state, one_pass=True))
 
     def _solve(self, state: LinearState, plan: Plan, tally: Tally) -> LinearFit:
-        return LinearFit(state, plan, tally)
+        fit = LinearFit(state, plan, tally)
+        solution = fit.solution
+        if solution.rounding[-1] > _MOST_BLUR * solution.steps.pivots[-1]:
+            tally.check_weights(plan)
+        aliased = list(compress(solution.keys[:-1], ~solution.kept))
+        if aliased:
+            check_aliased(plan, tally, aliased, NARROW_EXTENDED)
+        return fit
 
 
 def _is_ridge(value: Any) -> bool:

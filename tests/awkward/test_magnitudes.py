@@ -74,6 +74,12 @@ def test_an_offset_changes_no_robust_error_of_an_interaction(cov_type):
     assert_allclose(fitted.predict_interval(FAR), expected.predict_interval(ROWS), atol=1e-4)
 
 
+@pytest.mark.parametrize(("linear", "offset"), [("x1*x2*g", 1e5), ("x1*x2", 1.7e9)])
+def test_least_squares_does_not_call_a_lost_slope_aliased(linear, offset):
+    with pytest.raises(PlmxError, match=r"Write I\(x1 - "):
+        OLS(linear).fit(ROWS.assign(x1=ROWS.x1 + offset, x2=ROWS.x2 + offset)).coef_table()
+
+
 def timed(n_rows, hours, start=1.7e9):
     """Rows in order of the timestamp x1, and the same rows with x1 counted from the start."""
     frame = table(n_rows).sort_values("x1", ignore_index=True)
@@ -172,6 +178,10 @@ def test_one_huge_weight_pins_the_fit_to_its_row_or_is_refused(model):
     assert_allclose(fit(1e9), fit(1e8), atol=0.05)
     if model is OLS:
         assert_allclose(fit(1e14), fit(1e9), atol=1e-6)
+        assert_allclose(fit(1e24), fit(1e9), atol=1e-4)
+        for weight in 1e30, 1e60:
+            with pytest.raises(PlmxError, match="Cap the weights"):
+                fit(weight)
     else:
         with pytest.raises(PlmxError, match="Cap the weights"):
             fit(1e14)
