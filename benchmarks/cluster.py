@@ -15,15 +15,11 @@ from distributed import Client, LocalCluster
 
 from benchmarks.larger_than_memory import WORK, sample
 from benchmarks.timing import best_time, duration, print_machine, print_table
-from plmx import BayesianPLM, IncrementalOLS, SubsampledGAM
+from plmx import IncrementalOLS
 from plmx.passes import spread
 
 PARTITION_ROWS, N_PARTITIONS = 1_000_000, 8
 ALL_ROWS, N_WORKERS = 10**10, 100
-MODELS = {name: model for name, (_, model) in WORK.items()} | {
-    "`BayesianPLM`": BayesianPLM("y ~ x1 + x2 + s(z)"),
-    "`SubsampledGAM`": SubsampledGAM("y ~ x1 + x2 + s(z)"),
-}
 
 
 def size(count):
@@ -59,7 +55,7 @@ def traced(model, frame):
 def rows(overhead):
     pieces = [pd.DataFrame(sample(PARTITION_ROWS, seed)) for seed in range(N_PARTITIONS)]
     frame = dd.from_map(lambda j: pieces[j], range(N_PARTITIONS), meta=pieces[0][:0])
-    for name, model in MODELS.items():
+    for name, (_, model) in WORK.items():
         jobs, summaries, seconds = traced(model, frame).mean(axis=1).T
         a_row = seconds.sum() / PARTITION_ROWS
         scheduler = len(jobs) * overhead * ALL_ROWS / (10 * PARTITION_ROWS)

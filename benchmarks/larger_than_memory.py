@@ -6,7 +6,6 @@ a tenth of the rows, times ten.
 """
 
 import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,8 +16,8 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 
-from benchmarks.timing import duration, print_machine, print_table
-from plmx import GAM, IncrementalOLS, ModalPLM, OnlinePLM
+from benchmarks.timing import best_time, duration, print_machine, print_table
+from plmx import GAM, BayesianPLM, IncrementalOLS, ModalPLM, OnlinePLM, SubsampledGAM
 from plmx.data.sources import Source
 
 FILE_ROWS = 10_000_000
@@ -28,6 +27,8 @@ WORK = {
     "Gaussian `GAM`": (10, GAM("y ~ x1 + x2 + s(z)")),
     "Poisson `GAM`": (2, GAM("count ~ x1 + x2 + s(z)", family="poisson")),
     "`ModalPLM`": (2, ModalPLM("y ~ x1 + x2 + s(z)")),
+    "`BayesianPLM`": (2, BayesianPLM("y ~ x1 + x2 + s(z)")),
+    "`SubsampledGAM`": (2, SubsampledGAM("y ~ x1 + x2 + s(z)")),
 }
 
 
@@ -47,9 +48,7 @@ def measure(name, paths):
     columns = [model.formula.split()[0], "x1", "x2", "z"]
 
     def seconds(function):
-        start = time.perf_counter()
-        function()
-        return time.perf_counter() - start
+        return best_time(function, 2, 1)[0]
 
     fitting = seconds(lambda: model.fit(dataset).coef_table())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
