@@ -206,18 +206,22 @@ class GAM(Estimator):
 
     @property
     def deviance_(self) -> float:
+        """The deviance, without the penalty."""
         return self._gam.solution.deviance
 
     @property
     def deviance_explained_(self) -> float:
+        """The share of the null model's deviance that the fit removes."""
         return self._fit.statistics().get("Deviance explained", np.nan)
 
     @property
     def aic_(self) -> float:
+        """Akaike's criterion, which counts effective degrees of freedom."""
         return self._fit.statistics().get("AIC", np.nan)
 
     @property
     def bic_(self) -> float:
+        """Schwarz's criterion, which counts effective degrees of freedom."""
         return self._fit.statistics().get("BIC", np.nan)
 
     def _default_smooth(self, table: Table) -> Sequence[Any]:

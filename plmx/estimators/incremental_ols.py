@@ -176,14 +176,17 @@ class IncrementalOLS(Estimator):
 
     @property
     def ridge_(self) -> float:
+        """The ridge in use, which for "gcv" is the chosen one."""
         return self._linear_fit.solution.ridge
 
     @property
     def r_squared_(self) -> float:
+        """The share of the response's sum of squares that the fit explains."""
         return self._fit.statistics()["R-squared"]
 
     @property
     def adjusted_r_squared_(self) -> float:
+        """R-squared, adjusted for the degrees of freedom."""
         return self._fit.statistics()["Adjusted R-squared"]
 
     @property
@@ -193,10 +196,12 @@ class IncrementalOLS(Estimator):
 
     @property
     def aic_(self) -> float:
+        """Akaike's criterion."""
         return self._fit.statistics()["AIC"]
 
     @property
     def bic_(self) -> float:
+        """Schwarz's criterion."""
         return self._fit.statistics()["BIC"]
 
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:

@@ -51,10 +51,12 @@ class Results(ABC):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that the model was given, as in scikit-learn."""
         return len(self._fitted.input_names)
 
     @property
     def converged_(self) -> bool:
+        """Whether the fit converged. If not, the summary says why."""
         return self._fit.converged
 
     @property
@@ -65,6 +67,7 @@ class Results(ABC):
 
     @property
     def intercept_(self) -> float:
+        """The intercept, or zero if the formula has none."""
         coefficients = self._fit.coefficients
         return float(coefficients.estimate[0]) if CONSTANT in coefficients.keys else 0.0
 

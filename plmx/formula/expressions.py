@@ -82,6 +82,12 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 # These make a term of their own, and so cannot stand inside an expression.
 FACTOR_CALLS = ("factor", "as.factor", "C")
 SMOOTH_CALLS = ("s", "te", "ti")
+_FROM_ALL_ROWS = {
+    "bs": "For a spline, write s(x).",
+    "ns": "For a spline, write s(x).",
+    "poly": "Write x + I(x^2), or s(x).",
+    "scale": "Scale the column first, or write its mean and spread as in I((x - 5) / 2).",
+}
 _TERM_CALLS = (*FACTOR_CALLS, *SMOOTH_CALLS, "offset")
 
 
@@ -112,6 +118,11 @@ def _arguments(call: Call) -> list[Node]:
         raise PlmxError(f"{text(call)} must be a term of its own, not part of another.")
     if call.function == "cbind":
         raise PlmxError("cbind(successes, failures) can only be the whole left side of a formula.")
+    if call.function in _FROM_ALL_ROWS:
+        raise PlmxError(
+            f"Formulas have no function {call.function!r}, which depends on all the rows at once. "
+            f"{_FROM_ALL_ROWS[call.function]}"
+        )
     if call.function not in FUNCTIONS:
         known = sorted([*FUNCTIONS, *_TERM_CALLS])
         raise PlmxError(

@@ -49,3 +49,12 @@ def test_names_stay_text(model):
     ax.figure.canvas.draw()
     assert ax.get_xlabel() == names["z"]
     plt.close()
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"), [("bs(z)", "s(x)"), ("ns(z, 3)", "s(x)"), ("poly(z, 2)", "I(x^2)")]
+)
+def test_the_bases_of_base_r_are_refused_with_what_to_write(term, advice):
+    with pytest.raises(PlmxError) as caught:
+        GAM(term).fit(table())
+    assert advice in str(caught.value)
