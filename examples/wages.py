@@ -20,6 +20,7 @@ for start in range(0, len(wages), 2000):
 print(model.summary())
 
 ax = model.plot()
-ax.set(xlabel="Years of experience", ylabel="Effect on log weekly wage", title="CPS1988")
+ax.set(xlabel="Years of experience", ylabel="Effect on log weekly wage")
+ax.set_title("CPS1988", loc="left")
 ax.figure.savefig("wage_curve.png", dpi=150)
 print("\nSaved the curve as wage_curve.png")

@@ -44,11 +44,14 @@ class BayesianPLM(Estimator):
     method
         ``"reconstruction"`` interpolates f from its values at knots, and takes any number of
         rows. ``"gp"`` is the exact process, for up to 8,000.
-    kernel, nu
-        ``"gaussian"``, ``"matern"``, or ``"auto"`` for the one with the better evidence. `nu` is
-        the Matern smoothness, 2.5 or 1.5. The evidence chooses it by default.
-    n_knots, max_knots
-        The number of knots, or ``"auto"`` to let it grow with the evidence up to `max_knots`.
+    kernel
+        ``"gaussian"``, ``"matern"``, or ``"auto"`` for the one with the better evidence.
+    nu
+        The Matern smoothness, 2.5 or 1.5. The evidence chooses it by default.
+    n_knots
+        The number of knots, or ``"auto"`` to let it grow with the evidence.
+    max_knots
+        The most that ``"auto"`` may choose.
     knots
         A table or array with a row a knot, or ``"published"`` for a Latin hypercube of 10 knots
         an axis. The default is rows that lie far apart.
@@ -127,14 +130,17 @@ class BayesianPLM(Estimator):
 
     @property
     def kernel_(self) -> str:
+        """The kernel in use."""
         return "gaussian" if self.nu_ == GAUSSIAN else "matern"
 
     @property
     def length_scale_(self) -> Floats:
+        """The kernel's length scale on each axis."""
         return self._bayesian_fit.posterior.surface.correlation.length_scale.copy()
 
     @property
     def signal_ratio_(self) -> float:
+        """The `signal_ratio` in use."""
         return self._bayesian_fit.posterior.ratio
 
     @property
@@ -144,6 +150,7 @@ class BayesianPLM(Estimator):
 
     @property
     def n_knots_(self) -> int:
+        """The number of knots in use."""
         return len(self.knots_)
 
     @property

@@ -57,12 +57,16 @@ class ModalPLM(Estimator):
         With no formula, the smooth columns by name or position. The others are linear.
     weights
         A column of weights, which multiply each row's part in the objective.
-    cov_type, cluster
-        ``"hc3"`` to ``"hc0"``, ``"classical"``, or ``"cluster"`` with the name of a column.
+    cov_type
+        ``"hc3"`` to ``"hc0"``, ``"classical"``, or ``"cluster"``.
+    cluster
+        The column that names each row's cluster.
     missing
         ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
-    n_threads, progress
-        By default every core is used, and long work in a terminal shows a progress bar.
+    n_threads
+        The default is every core.
+    progress
+        Whether to show a progress bar. The default shows one for long work in a terminal.
     random_state
         Seeds the samples of large data, and the extra starts. The default is a fixed seed.
     """
@@ -170,6 +174,7 @@ class ModalPLM(Estimator):
 
     @property
     def bandwidth_(self) -> float:
+        """h, in the response's units."""
         return self._modal.bandwidth
 
     @property

@@ -72,8 +72,10 @@ class OnlinePLM(Estimator):
         With no formula, the smooth columns by name or position. The default is the last column.
     weights
         A column of precision weights, as in R's ``lm``.
-    cov_type, cluster
-        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"`` with the name of a column.
+    cov_type
+        ``"classical"``, ``"hc0"`` to ``"hc3"``, or ``"cluster"``.
+    cluster
+        The column that names each row's cluster.
     missing
         ``"drop"`` rows with a missing value in a used column, or ``"raise"``.
     n_threads
