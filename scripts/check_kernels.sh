@@ -36,7 +36,10 @@ old-cpu) run=(env OPENBLAS_CORETYPE=Nehalem qemu-x86_64 -cpu Nehalem) ;;
 esac
 "$python" setup.py --quiet build_ext --inplace "${build[@]}"
 
-if [ $# = 0 ]; then
+if [ $# = 0 ] && [ "$mode" = old-cpu ]; then
+    # Emulation is too slow for more. These call every kernel, and fit every estimator.
+    set -- tests/bases tests/kernels
+elif [ $# = 0 ]; then
     set -- tests/bases tests/kernels tests/summaries \
         $(grep -rl --include='test_*.py' --exclude-dir={bases,kernels,summaries} 'plmx\._ext' tests)
 fi

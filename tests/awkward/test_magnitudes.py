@@ -173,6 +173,8 @@ def test_an_interaction_without_its_lower_terms_says_what_to_write():
 def test_one_huge_weight_pins_the_fit_to_its_row_or_is_refused(model):
     def fit(weight):
         frame = ROWS.assign(w=np.where(ROWS.index == 7, weight, 1))
+        # No finite predictor would pin a probability to 0 or 1.
+        frame.loc[7, "event"] = 0.6
         return model(weights="w").fit([frame[:100], frame[100:]]).coef_
 
     assert_allclose(fit(1e9), fit(1e8), atol=0.05)
