@@ -25,7 +25,7 @@ class Figure:
 
     @property
     def misses(self):
-        return not self.target[0] <= round(self.value, self.digits) <= self.target[1]
+        return not self.target[0] <= round(float(self.value), self.digits) <= self.target[1]
 
     def text(self, judged):
         """The error is in units of the last digit."""
