@@ -61,8 +61,7 @@ def test_an_iteration_limit_is_never_silent(model):
     assert "not converge" in " ".join(str(fitted.summary()).split())
 
 
-# The modal guard counts rows, so copies can narrow its bandwidth, which gives another estimate.
-@each([OLS, ONLINE, EXACT, GAM, Model("ModalPLM", {"bandwidth": 1.8}), POISSON, BINOMIAL])
+@each([OLS, ONLINE, EXACT, GAM, MODAL, POISSON, BINOMIAL])
 def test_copies_clustered_by_row_keep_the_original_errors(model):
     copies = ROWS.reset_index().loc[np.repeat(ROWS.index, 4)]
     found = model(cov_type="cluster", cluster="index").fit(copies).coef_table().se

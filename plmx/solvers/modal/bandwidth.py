@@ -8,11 +8,13 @@ from scipy.special import chdtri
 
 from plmx._ext.modal_sums import add_bandwidth_moments
 from plmx.arrays import Floats
+from plmx.bases.rows import SplineRows
 from plmx.design.blocks import Block
 from plmx.errors import PlmxError
 from plmx.passes.local import Rows, total_over
+from plmx.solvers.additive_meat import ClusterScores, row_meat
 from plmx.solvers.modal.ascent import Climber, Peak
-from plmx.solvers.modal.errors import classical_covariance
+from plmx.solvers.modal.errors import Influence, classical_covariance
 from plmx.solvers.modal.factored import Factored
 from plmx.solvers.modal.surface import Line, Surface, prior_of
 from plmx.solvers.working import Sums
@@ -89,7 +91,29 @@ def _gap_covariance(surface: Surface, narrow: Peak, wide: Peak, contrasts: Float
         for own in (narrow.point, wide.point)
         if own.factored.is_whole
     ]
-    return max(covariances, key=lambda own: np.linalg.slogdet(own)[1])
+    covariance = max(covariances, key=lambda own: np.linalg.slogdet(own)[1])
+    if surface.coordinates.layout.plan.cluster is None or len(covariances) < 2:
+        return covariance
+    return covariance * _design_effect(surface, narrow, wide, contrasts)
+
+
+def _design_effect(surface: Surface, narrow: Peak, wide: Peak, contrasts: Floats) -> float:
+    """How many times the clusters raise the variance of the gap between two fits."""
+    inverse = narrow.point.factored.inverse()
+    first, second = (Influence.of(surface, own, inverse) for own in (narrow, wide))
+    gaps = partial(_gap_scores, first, second, narrow.point.slope / wide.point.slope)
+    by_cluster = ClusterScores.of(surface.rows, surface.coordinates, gaps).scores
+    lines = contrasts @ inverse
+    by_row = np.sum(lines @ row_meat(surface.rows, surface.coordinates, gaps).matrix * lines, 1)
+    ratios = np.sum((by_cluster @ lines.T) ** 2, axis=0) / np.maximum(by_row, 1e-300)
+    return max(float(ratios.mean()), 1.0)
+
+
+def _gap_scores(
+    narrow: Influence, wide: Influence, ratio: float, block: Block, rows: SplineRows
+) -> tuple[Floats, Floats]:
+    scores, weights = narrow.scores(0.0, block, rows)
+    return scores - ratio * wide.scores(0.0, block, rows)[0], weights
 
 
 def _slopes(surface: Surface) -> Floats:
