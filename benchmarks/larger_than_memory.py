@@ -48,11 +48,11 @@ def measure(name, paths):
     columns = [model.formula.split()[0], "x1", "x2", "z"]
 
     def seconds(function):
-        return best_time(function, 2, 1)[0]
+        return best_time(function, 0, 3)[0]
 
     fitting = seconds(lambda: model.fit(dataset).coef_table())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    n_rows, error = model.n_obs_, model.coef_[0] - 0.5
+    n_rows, error = dataset.count_rows(), model.coef_[0] - 0.5
     reading = seconds(lambda: sum(own.n_rows for own in Source(dataset).using(columns)))
     frame = dataset.head(n_rows // 10, columns=columns).to_pandas()
     in_memory = 10 * seconds(lambda: model.fit(frame).coef_table())
