@@ -5,6 +5,7 @@ Each runs in a process of its own, whose peak resident memory includes Python an
 a tenth of the rows, times ten.
 """
 
+import os
 import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -71,6 +72,8 @@ if __name__ == "__main__":
         paths = [str(Path(folder) / f"{seed}.parquet") for seed in range(10)]
         for seed, path in enumerate(paths):
             in_new_process(write, path, seed)
+        # Or the first fit would run beside the writing of the files.
+        os.sync()
         print_table(
             ["Model", "Rows", "Fit", "Reading", "In memory", "Peak memory", "Error in a slope"],
             (in_new_process(measure, name, paths[:count]) for name, (count, _) in WORK.items()),

@@ -27,12 +27,23 @@ def _cores() -> int:
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _no_library() -> Any:
+    return _blas().select(user_api="none")
 
 
 def thread_count(n_threads: int | None) -> int:
     """None and -1 mean every core that this process may use."""
     return _cores() if n_threads in (None, -1) else check_count("n_threads", n_threads, 1)
+
+
+def _give_up_control() -> None:
+    """threadpoolctl ignores other threads' limits until the one that set them leaves a context."""
+    with _no_library().limit(limits=None):
+        pass
 
 
 class _SerialBlas:
@@ -53,17 +64,16 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._counts = [(own, own.get_num_threads()) for own in _blas()]
-                for library, _ in self._counts:
-                    library.set_num_threads(1)
+                self._limit = _blas().limit(limits=1)
+                _give_up_control()
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                for library, count in self._counts:
-                    library.set_num_threads(count)
+                self._limit.restore_original_limits()
+                _give_up_control()
 
 
 serial_blas = _SerialBlas()

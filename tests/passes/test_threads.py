@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info
 
-from plmx import OnlinePLM
-from plmx.passes.threads import ordered_map
+from plmx import IncrementalOLS, OnlinePLM
+from plmx.passes.threads import ordered_map, serial_blas
 from tests.tables import FORMULA, simulated
 
 
@@ -42,3 +42,22 @@ def test_a_forked_child_can_use_threads():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_after_a_fit_another_thread_can_hold_blas_to_one():
+    def held():
+        with serial_blas:
+            return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    IncrementalOLS("y ~ z").fit(simulated()).coef_table()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(held).result() == {1}
+
+
+def test_the_last_thread_to_leave_lifts_the_limit():
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as pool:
+        with serial_blas:
+            pool.submit(serial_blas.__enter__).result()
+        pool.submit(serial_blas.__exit__).result()
+    assert threadpool_info() == before
