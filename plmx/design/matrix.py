@@ -141,14 +141,6 @@ class Design:
         sum_lines(self.dense, self.index, self.value, np.ascontiguousarray(lines), squared, total)
         return total
 
-    def mapped(self, matrix: Floats, keys: Sequence[Key]) -> Floats:
-        """`times` for each line of a matrix, with one column of the result for each row."""
-        own, cut = rekeyed(matrix.T, keys, self.keys), 1 + len(self.dense)
-        total = np.array([np.ones(self.n_rows), *self.dense]).T @ own[:cut]
-        for line, index in enumerate(self.index):
-            total += own[index] if self.value is None else own[index] * self.value[line, :, None]
-        return total.T
-
     def group_sums(self, codes: Codes, n_groups: int, weights: Floats | None) -> Floats:
         """sum w r within each group, with one line a column."""
         weights = np.ones(self.n_rows) if weights is None else weights

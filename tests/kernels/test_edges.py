@@ -126,6 +126,16 @@ def test_a_local_line_through_one_row_is_level(table, n_axes, exponent):
     assert_within(found.variance, (1 + 100 * n_axes * gap**2) / 4, 100, 1e-10)
 
 
+def assert_products(rows, design, size, vector, line):
+    weights, sums = np.abs(vector), RowSums(len(line), 1)
+    sums.add(rows, weights, [vector])
+    assert_within(sums.gram, design.T * weights @ design, size**2 @ weights)
+    assert_within(sums.vectors[0], vector @ design, size @ weights)
+    fitted, forms = rows.times(line, QuadraticForm.of(np.outer(line, line)))
+    assert_within(fitted, design @ line, size)
+    assert_within(forms, (design @ line) ** 2, size**2)
+
+
 def spline_rows(x, by, n_breaks, seed):
     """A tensor with a numeric `by`, whose first variable lies on its knots and beyond them."""
     rng = np.random.default_rng(seed)
@@ -145,14 +155,8 @@ def spline_rows(x, by, n_breaks, seed):
 def test_spline_products(table, n_breaks, seed):
     x, by, vector = table
     rows, design, size = spline_rows(x, by, n_breaks, seed)
-    line, weights = np.cos(np.arange(rows.size)), np.abs(vector)
-    sums = RowSums(rows.size, 1)
-    sums.add(rows, weights, [vector])
-    assert_within(sums.gram, design.T * weights @ design, size**2 @ weights)
-    assert_within(sums.vectors[0], vector @ design, size @ weights)
-    fitted, forms = rows.times(line, QuadraticForm.of(np.outer(line, line)))
-    assert_within(fitted, design @ line, size)
-    assert_within(forms, (design @ line) ** 2, size**2)
+    line = np.cos(np.arange(rows.size))
+    assert_products(rows, design, size, vector, line)
     assert_within(rows.mapped(line[:, None])[:, 0], design @ line, size)
 
 
