@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.wide import python_peers, r_peers
-from benchmarks.wide.inputs import FLIGHTS_ROWS, INPUTS
+from benchmarks.wide.inputs import INPUTS, MOST_ROWS
 
 SHAPES = {
     "incremental_ols": "linear",
@@ -99,15 +99,14 @@ PEERS = {
 
 
 def axis(cell):
-    if cell.operation in SCALING or cell.rows == GROWTH[0]:
-        return "scaling"
     if cell.input != "base":
         return "inputs"
+    if cell.operation in SCALING or cell.rows == GROWTH[0]:
+        return "scaling"
     return "operations" if cell.interface == "pandas" else "interfaces"
 
 
 def cells(sizes=(*SIZES, GROWTH[0])):
-    """The flights have too few rows for the largest size, and are used whole in its place."""
     for who, shape in SHAPES.items():
         for rows in sizes:
             base = Task(rows, "base", shape, who, "fit")
@@ -121,8 +120,7 @@ def cells(sizes=(*SIZES, GROWTH[0])):
                 yield base._replace(interface=own)
                 yield base._replace(interface=own, operation="predict")
             for own in INPUTS[1:]:
-                most = FLIGHTS_ROWS if own == "flights" else rows
-                yield base._replace(input=own, rows=min(rows, most))
+                yield base._replace(input=own, rows=min(rows, MOST_ROWS.get(own, rows)))
 
 
 def beside(cell):

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from rpy2.rinterface import FloatSexpVector, IntSexpVector, StrSexpVector
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.wide.jobs import EFFECT_ROWS, Job, at_new_rows, at_own_rows, of_effect
-from r_compare.bridge import from_r, load, prepare, to_r
+from r_compare.bridge import from_r, load, prepare
 
 load("biglm", "KernSmooth", "MASS", "mgcv", "np", "robustbase", "sandwich", "splines")
 
@@ -54,13 +55,29 @@ class Calls:
         return InR(self, data, path)
 
 
+def _frame(rows):
+    """Numbers and categories, by column. rpy2 would make a text name for each row."""
+
+    def column(own):
+        if own.dtype != "category":
+            return FloatSexpVector.from_memoryview(memoryview(own.to_numpy(float, copy=True)))
+        codes = IntSexpVector.from_memoryview(memoryview(own.cat.codes.to_numpy(np.int32) + 1))
+        levels = StrSexpVector(own.cat.categories.tolist())
+        return prepare('structure(x, levels = levels, class = "factor")', x=codes, levels=levels)()
+
+    columns = {name: column(own) for name, own in rows.items()}
+    return prepare(
+        "list2DF(as.list(environment())[names])", names=StrSexpVector([*columns]), **columns
+    )()
+
+
 class InR:
     def __init__(self, calls, data, path):
         self.calls, self.data, self.path = calls, data, str(path)
         threadpool_limits(calls.blas_threads, "blas")
         prepare("set.seed(0)")()
-        self.rows = to_r(data.complete)
-        used = to_r(data.complete[: data.n_chosen]) if calls.subsampled else self.rows
+        self.rows = _frame(data.complete)
+        used = _frame(data.complete[: data.n_chosen]) if calls.subsampled else self.rows
         self.values = {"data": used, "formula": data.formula(**calls.style)}
         for name, code in calls.given.items():
             self.values[name] = self.prepared(code)()

@@ -2,17 +2,13 @@
 
 import argparse
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks.timing import duration, print_table
 from benchmarks.wide import cells, results
-
-TARGET = 2
-# Errors within this factor count as equal.
-EQUAL = 1.25
+from benchmarks.wide.races import EQUAL, TARGET, Race
 
 
 def outcome(found, clock="wall"):
@@ -28,64 +24,29 @@ def work(cell):
     return ", ".join(own for own in parts if own not in ("base", "pandas"))
 
 
-@dataclass(frozen=True)
-class Race:
-    """A cell, and the fastest peer that is as accurate or, if none is, the fastest of all."""
+def pair(race, name):
+    values = [own.get(name) for own in (race.theirs or {}, race.ours)]
+    if values == [None, None]:
+        return ""
+    text = ", ".join("-" if own is None else f"{own:.3g}" for own in values)
+    if name == "error" and None not in values and max(values) > EQUAL * min(values):
+        text += " (peer worse)" if values[0] > values[1] else " (plmx worse)"
+    return text
 
-    cell: cells.Task
-    ours: dict
-    peer: str | None
-    theirs: dict | None
-    clock: str
 
-    @classmethod
-    def of(cls, cell, known, clock):
-        ours = known[cell]
-
-        def rank(own):
-            found = known[own]
-            if found["status"] != "done":
-                return 1 + ["over", "not run", "failed"].index(found["status"]), False, 0
-            return 0, found["error"] > EQUAL * ours.get("error", found["error"]), found[clock]
-
-        best = min((own for own in cells.beside(cell) if own in known), key=rank, default=None)
-        return cls(cell, ours, best and best.who, known.get(best), clock)
-
-    @property
-    def bound(self):
-        """How the true ratio stands to `ratio`, or None if there is no ratio."""
-        statuses = self.ours["status"], self.theirs and self.theirs["status"]
-        return {("done", "done"): "", ("done", "over"): ">", ("over", "done"): "<"}.get(statuses)
-
-    @property
-    def ratio(self):
-        """A cut-off is in wall seconds, so a bound is too."""
-        clock = "wall" if self.bound else self.clock
-        theirs, ours = (own.get(clock, own.get("limit")) for own in (self.theirs, self.ours))
-        return theirs / ours
-
-    def pair(self, name):
-        values = [own.get(name) for own in (self.theirs or {}, self.ours)]
-        if values == [None, None]:
-            return ""
-        text = ", ".join("-" if own is None else f"{own:.3g}" for own in values)
-        if name == "error" and None not in values and max(values) > EQUAL * min(values):
-            text += " (peer worse)" if values[0] > values[1] else " (plmx worse)"
-        return text
-
-    def row(self):
-        ours, peer = self.ours, "not measured" if cells.beside(self.cell) else "no peer does this"
-        return (
-            self.cell.who,
-            work(self.cell),
-            f"{self.cell.rows:,}",
-            outcome(ours, self.clock),
-            f"{self.peer}: {outcome(self.theirs, self.clock)}" if self.peer else peer,
-            "" if self.bound is None else f"{self.bound}{self.ratio:,.2f}x",
-            self.pair("error"),
-            self.pair("se"),
-            f"{ours['floor']}: {duration(ours['floor_wall'])}" if "floor" in ours else "",
-        )
+def row(race):
+    ours, peer = race.ours, "not measured" if cells.beside(race.cell) else "no peer does this"
+    return (
+        race.cell.who,
+        work(race.cell),
+        f"{race.cell.rows:,}",
+        outcome(ours, race.clock),
+        f"{race.peer}: {outcome(race.theirs, race.clock)}" if race.peer else peer,
+        "" if race.bound is None else f"{race.bound}{race.ratio:,.2f}x",
+        pair(race, "error"),
+        pair(race, "se"),
+        f"{ours['floor']}: {duration(ours['floor_wall'])}" if "floor" in ours else "",
+    )
 
 
 def scaling(known):
@@ -149,7 +110,7 @@ def main(arguments=None):
     heading = ["Work", "Rows", "plmx", "Peer", "Ratio", "Errors", "Standard errors", "Floor"]
     tables = defaultdict(list)
     for own in ordered[: options.worst]:
-        tables["worst" if options.worst else cells.axis(own.cell)].append(own.row())
+        tables["worst" if options.worst else cells.axis(own.cell)].append(row(own))
     for name, rows in sorted(tables.items()):
         print(f"\n### {name.title()}")
         print_table(["Estimator", *heading], rows)
