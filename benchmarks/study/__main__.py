@@ -1,12 +1,16 @@
 """Runs the study, or a part: `python -m benchmarks.study gam modal_plm --design clusters`."""
 
 import argparse
+from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 
-from threadpoolctl import threadpool_limits
+from joblib import cpu_count
 
 from benchmarks.study.catalogue import tables
 from benchmarks.study.report import report
+from benchmarks.study.sampling import results
+from plmx import registry
 
 
 def main(arguments=None):
@@ -17,22 +21,27 @@ def main(arguments=None):
     parser.add_argument("estimators", nargs="*", help=f"any of {', '.join(estimators)}")
     parser.add_argument("--design", action="append", choices=designs, help="may be repeated")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the replicates")
+    parser.add_argument("--processes", type=int, default=cpu_count(), help="one a core by default")
     options = parser.parse_args(arguments)
     if unknown := set(options.estimators) - set(estimators):
         parser.error(f"{min(unknown)} is not one of {', '.join(estimators)}")
-    n_misses = 0
-    for table in every:
-        cells = [own for own in table.cells if own.design in (options.design or designs)]
-        if cells and table.estimator in (options.estimators or estimators):
-            counts = [max(round(options.scale * own.n_replicates), 2) for own in cells]
-            results = [
-                [cell.replicate(index) for index in range(count)]
-                for cell, count in zip(cells, counts, strict=True)
-            ]
-            n_misses += report(replace(table, cells=cells), results)
+    places = [
+        (number, position)
+        for number, table in enumerate(every)
+        for position, cell in enumerate(table.cells)
+        if table.estimator in (options.estimators or estimators)
+        and cell.design in (options.design or designs)
+    ]
+    n_misses, last = 0, None
+    with closing(results(places, options.scale, options.processes)) as found:
+        for number, own in groupby(places, lambda place: place[0]):
+            table = every[number]
+            if table.estimator != last:
+                print(f"\n## {type(registry.create(table.estimator)).__name__}")
+            last, cells = table.estimator, [table.cells[position] for _, position in own]
+            n_misses += report(replace(table, cells=cells), [next(found) for _ in cells])
     print(f"\nFigures that miss their targets, in bold: {n_misses}")
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    main()

@@ -8,6 +8,9 @@ from benchmarks.study.designs import INDEPENDENT, RESPONSES, ROBUST, Design, kno
 from plmx import GAM, BayesianPLM, IncrementalOLS, ModalPLM, OnlinePLM, SubsampledGAM
 from plmx.datasets import MODAL_ERRORS
 
+# The further rounds of samples that a cell may take. Fewer go to the slower estimators.
+ROUNDS = {"incremental_ols": 6, "online_plm": 6, "gam": 6, "modal_plm": 4, "subsampled_gam": 4}
+
 
 def common(estimator, n_replicates, designs=INDEPENDENT + ROBUST):
     for name, design, sizes in designs:
@@ -28,7 +31,7 @@ def incremental_ols():
 
 
 def online_plm():
-    for cell in common(OnlinePLM, 500):
+    for cell in common(OnlinePLM, 400):
         yield "Common designs", cell
     blockwise = fitted(published.InBlocks, method="blockwise", bandwidth="cv")
     for number, n_rows in (1, 500), (2, 500), (3, 2000), (2, 10_000), (2, 1_000_000):
@@ -40,13 +43,13 @@ def online_plm():
 
 
 def gam():
-    for cell in common(GAM, 800):
+    for cell in common(GAM, 400):
         yield "Common designs", cell
     for family in RESPONSES:
         design = Design(dependent=True, family=family)
         measure = fitted(GAM, family=family, link="log" if family == "gamma" else None)
         for n_rows in (300, 3000):
-            yield "Families", Cell(family.replace("_", "-"), n_rows, "", 500, design, measure)
+            yield "Families", Cell(family.replace("_", "-"), n_rows, "", 400, design, measure)
     small = fitted(GAM, 'y ~ s(z, bs="cr", k=10)')
     for n_rows, count in (200, 200), (2000, 200), (100_000, 50):
         cell = Cell("bumps", n_rows, "default", count, published.bumpy_curve, fitted(GAM))
@@ -55,7 +58,7 @@ def gam():
 
 
 def modal_plm():
-    for cell in common(ModalPLM, 400):
+    for cell in common(ModalPLM, 340):
         yield "Common designs", cell
     others = {
         "published": fitted(ModalPLM, **published.MODAL),
@@ -66,7 +69,7 @@ def modal_plm():
         cell = Cell(errors, 500, "default", 400, published.modal_errors(errors), fitted(ModalPLM))
         yield "Published designs", cell
         for label, measure in others.items():
-            yield "Published designs", beside(cell, label, measure)
+            yield "Published designs", beside(cell, label, measure, 100)
     for n_rows in (500, 5000, 50_000):
         for rule in ("efficient", "mode"):
             draw, measure = published.modal_errors("gamma"), published.mode_level(rule)
@@ -83,12 +86,12 @@ def subsampled_gam():
         draw = uncentred(Design(dependent=True, family=family))
         for method in ("orthogonal", "variance", "uniform", "leverage", "matched"):
             measure = fitted(SubsampledGAM, n_rows=500, method=method, family=family)
-            yield title, Cell(family, 5000, method, 400, draw, measure)
+            yield title, Cell(family, 5000, method, 340, draw, measure)
     for name, design, sizes in ROBUST:
         if 5000 in sizes:
             label = f"orthogonal, {design.errors['cov_type']}"
             measure = fitted(SubsampledGAM, n_rows=500, **design.errors)
-            yield title, Cell(name, 5000, label, 400, uncentred(design), measure)
+            yield title, Cell(name, 5000, label, 340, uncentred(design), measure)
     rule = fitted(SubsampledGAM, n_rows=300, **published.SUBSAMPLED)
     rule = published.rewritten(rule, ")", ', bs="trunc")')
     for number in (2, 3):
@@ -148,5 +151,6 @@ def tables():
     for cells in (incremental_ols, online_plm, gam, modal_plm, subsampled_gam, bayesian_plm):
         for title, cell in cells():
             key = cells.__name__, title
-            found.setdefault(key, Table(*key, [])).cells.append(cell)
+            n_rounds = ROUNDS.get(cells.__name__, 0) if cell.n_rows < 1_000_000 else 1
+            found.setdefault(key, Table(*key, [])).cells.append(replace(cell, n_rounds=n_rounds))
     return list(found.values())

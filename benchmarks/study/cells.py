@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ class Draw:
     """
 
     formula: str
-    rows: pd.DataFrame
+    rows: pd.DataFrame | None
     slopes: dict[str, float]
     at: pd.DataFrame
     mean: np.ndarray | None
@@ -32,7 +32,10 @@ class Draw:
 
 @dataclass(frozen=True)
 class Cell:
-    """`measure` takes a draw to its measures. Only a cell that is `judged` has targets to miss."""
+    """`measure` takes a draw to its measures. Only a cell that is `judged` has targets to miss.
+
+    It may take up to `n_rounds` further rounds of samples.
+    """
 
     design: str
     n_rows: int
@@ -41,12 +44,14 @@ class Cell:
     draw: Callable[[int, np.random.Generator], Draw]
     measure: Callable[[Draw], dict]
     judged: bool = True
+    n_rounds: int = 0
 
-    def replicate(self, index):
-        """Cells of one design and size see the same rows."""
+    def replicate(self, index, parts=("rows", "flat")):
+        """Cells of one design and size see the same rows. Only the draw's `parts` are fitted."""
         rng = np.random.default_rng([zlib.crc32(self.design.encode()), self.n_rows, index])
+        skipped = {part: None for part in ("rows", "flat") if part not in parts}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return self.measure(self.draw(self.n_rows, rng))
+            return self.measure(replace(self.draw(self.n_rows, rng), **skipped))
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,10 @@ def fitted(estimator, formula=None, **arguments):
         return estimator(formula or draw.formula, n_threads=1, **arguments).fit(rows)
 
     def measure(draw):
-        model = fit(draw, draw.rows)
-        found = slope_measures(model, draw) | interval_measures(model, draw)
+        found = {}
+        if draw.rows is not None:
+            model = fit(draw, draw.rows)
+            found = slope_measures(model, draw) | interval_measures(model, draw)
         if draw.flat is not None:
             found["smooth_test"] = fit(draw, draw.flat).smooth_table().p_value.iloc[0] < 0.05
         return found

@@ -1,6 +1,6 @@
 """Markdown tables of the replicates' means, with Monte Carlo errors, and with misses in bold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from benchmarks.timing import print_table
 
 COVERAGE, BAND, SIZE = (0.93, 0.97), (0.90, 1.0), (0.0, 0.07)
 ANY = (-np.inf, np.inf)
+# An error this small tells a coverage of 0.93 from one of 0.95.
+SLOPES_ERROR = 0.006
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Figure:
     error: float
     target: tuple[float, float] = ANY
     digits: int = 3
+    wanted_error: float = np.inf
 
     @classmethod
     def mean(cls, values, target=ANY, digits=3):
@@ -26,6 +29,12 @@ class Figure:
     @property
     def misses(self):
         return not self.target[0] <= round(float(self.value), self.digits) <= self.target[1]
+
+    @property
+    def is_in_doubt(self):
+        """Whether it is too rough, passes by under one error, or misses by under two."""
+        gap = min(abs(self.value - end) if 0 < end < 1 else np.inf for end in self.target)
+        return round(self.error, 3) > self.wanted_error or gap < self.error * (1 + self.misses)
 
     def text(self, judged):
         """The error is in units of the last digit."""
@@ -54,7 +63,11 @@ def significant(values):
 COLUMNS = [
     ("Bias", "errors", bias),
     ("n GMSE", "gmse", significant),
-    ("Slopes", "slopes", lambda own: Figure.mean(own, COVERAGE)),
+    (
+        "Slopes",
+        "slopes",
+        lambda own: replace(Figure.mean(own, COVERAGE), wanted_error=SLOPES_ERROR),
+    ),
     ("Lowest", "slopes", lowest),
     ("Curve", "curve", lambda own: Figure.mean(own, BAND)),
     ("Mean", "mean", lambda own: Figure.mean(own, BAND)),
@@ -71,11 +84,18 @@ COLUMNS = [
 def figures(replicates):
     few = len(replicates) < 100 and len(replicates[0].get("errors", ())) > 4
     return {
-        heading: summarise(np.array([own[name] for own in replicates], float))
+        heading: summarise(np.array([own[name] for own in replicates if name in own], float))
         for heading, name, summarise in COLUMNS
         # Many slopes in a few samples show only how they cover together.
         if name in replicates[0] and not (few and heading in ("Bias", "Lowest", "Wald test"))
     }
+
+
+def samples(replicates):
+    """Their number, and after a slash that of the smooth test if it differs."""
+    n_fits = sum(bool(own.keys() - {"smooth_test"}) for own in replicates)
+    n_tests = sum("smooth_test" in own for own in replicates)
+    return f"{n_fits:,}" + f" / {n_tests:,}" * (n_tests not in (0, n_fits))
 
 
 def report(table, results):
@@ -87,8 +107,8 @@ def report(table, results):
     rows, n_misses = [], 0
     for cell, replicates, own in zip(table.cells, results, found, strict=True):
         texts = [own[name].text(cell.judged) if name in own else "" for name in headings]
-        rows.append([cell.design, f"{cell.n_rows:,}", cell.label, f"{len(replicates):,}", *texts])
+        rows.append([cell.design, f"{cell.n_rows:,}", cell.label, samples(replicates), *texts])
         n_misses += cell.judged * sum(figure.misses for figure in own.values())
-    print(f"\n### {table.estimator}: {table.title}")
+    print(f"\n### {table.title}")
     print_table(["Design", "Rows", "Fit", "Samples", *headings], rows)
     return n_misses
