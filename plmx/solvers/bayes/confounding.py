@@ -54,7 +54,8 @@ def shared_shapes(
     information = ratio - ((root[n_flat:, n_flat:] @ directions) ** 2).sum(axis=0)
     scores = (estimate[n_flat:] @ directions) ** 2 / np.maximum(information, 1e-6 * ratio)
     strongest = np.argsort(-scores)[: min(_MOST_COLUMNS, df // 10)]
-    chosen = np.sort(strongest[scores[strongest] > 4 + 2 * np.log(len(columns))])
+    # With one shape free, the rest of f is shrunk harder, which would bias the other columns.
+    chosen = np.sort(strongest)[: None if scores.max() > 4 + 2 * np.log(len(columns)) else 0]
     return columns[chosen].tolist(), np.linalg.qr(directions[:, chosen])[0]
 
 
