@@ -126,7 +126,7 @@ class Interpolator:
         """
         linear, cross, missed = self._beyond_anchors(points, features, axis)
         variance = np.einsum("ij,ij->j", linear, cross) + np.einsum("ij,ij->j", missed, missed)
-        return np.maximum(self.correlation.prior_variance(axis) - variance, 0.0)
+        return np.maximum(self.correlation.prior_variance(points, axis) - variance, 0.0)
 
     def leftover_covariance(self, points: Floats, features: Floats) -> Floats:
         linear, cross, missed = self._beyond_anchors(points, features, None)

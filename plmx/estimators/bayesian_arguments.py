@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
-from plmx.design.correlation import GAUSSIAN
+from plmx.design.correlation import GAUSSIAN, Detail
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
+from plmx.design.warp import Warp
 from plmx.errors import PlmxError, check_choice, check_count
 from plmx.estimators.one_smooth import axis_values
 from plmx.inference.effects import given_table, term_block
@@ -35,12 +36,13 @@ def read_settings(given: Mapping[str, Any], plan: Plan, seed: int) -> Settings:
     prior = _read_prior(given["prior"], n_knots if points is None else points.shape[1])
     if given["method"] == "gp" and (n_knots or knots is not None or prior.covariance is not None):
         raise PlmxError('method="gp" has no knots, so it takes no knots, n_knots or prior["V"].')
-    if prior.covariance is not None and given["signal_ratio"] is not None:
+    ratio = given["signal_ratio"]
+    if prior.covariance is not None and ratio is not None:
         raise PlmxError('Give either signal_ratio= or prior["V"], not both.')
-    return Settings(
+    settings = Settings(
         _smoothness(given["kernel"], given["nu"]),
         None if scale is None else _read_length_scale(scale, plan),
-        _read_ratio(given["signal_ratio"]),
+        None if ratio is None else _positive("signal_ratio", ratio),
         points,
         n_knots,
         isinstance(knots, str),
@@ -48,7 +50,46 @@ def read_settings(given: Mapping[str, Any], plan: Plan, seed: int) -> Settings:
         prior,
         check_count("max_iter", given["max_iter"], 1),
         seed,
+        warp=_read_warp(given["warp"], plan),
+        detail=_read_detail(given["detail"], plan),
     )
+    has_detail = isinstance(settings.detail, Detail)
+    if given["method"] == "gp" and (has_detail or settings.given_warp):
+        raise PlmxError('method="gp" has one length scale an axis, and takes no warp or detail.')
+    if has_detail and not settings.fixes_basis:
+        raise PlmxError("A given detail= needs a given kernel, length_scale and knots as well.")
+    return settings
+
+
+def _is_auto(argument: str, given: Any) -> bool:
+    if given is not None:
+        check_choice(argument, given, ("auto",))
+    return given is not None
+
+
+def _read_warp(warp: Any, plan: Plan) -> Warp | bool:
+    if warp is None or isinstance(warp, str):
+        return _is_auto("warp", warp)
+    labels = plan.labels(plan.smooths[0])
+    if not isinstance(warp, Mapping):
+        raise PlmxError(f"warp must map variables to pairs (centre, width), not {warp!r}.")
+    pairs = np.zeros((2, len(labels)))
+    for key, given in warp.items():
+        check_choice("A key of warp", key, labels)
+        pair = _floats(given)
+        if pair.shape != (2,) or not (abs(pair[0]) < 1e140 and 1e-140 < pair[1] < 1e140):
+            raise PlmxError(f"warp[{key!r}] must be a centre and a positive width, not {given!r}.")
+        pairs[:, labels.index(key)] = pair
+    return bool(warp) and Warp(*pairs)
+
+
+def _read_detail(detail: Any, plan: Plan) -> Detail | bool:
+    if detail is None or isinstance(detail, str):
+        return _is_auto("detail", detail)
+    if not isinstance(detail, Mapping) or set(detail) != {"length_scale", "share"}:
+        raise PlmxError(f'detail must be a mapping of "length_scale" and "share", not {detail!r}.')
+    scale = _read_length_scale(detail["length_scale"], plan, 'detail["length_scale"]')
+    return Detail(scale, _positive('detail["share"]', detail["share"]))
 
 
 def _smoothness(kernel: Any, nu: Any) -> tuple[float, ...]:
@@ -60,15 +101,15 @@ def _smoothness(kernel: Any, nu: Any) -> tuple[float, ...]:
     return (GAUSSIAN,) * (kernel != "matern") + matern * (kernel != "gaussian")
 
 
-def _read_length_scale(scale: Any, plan: Plan) -> Floats:
+def _read_length_scale(scale: Any, plan: Plan, argument: str = "length_scale") -> Floats:
     labels = plan.labels(plan.smooths[0])
     if isinstance(scale, pd.Series) and not isinstance(scale.index, pd.RangeIndex):
         scale = scale.to_dict()
     if isinstance(scale, Mapping):
         for key in scale:
-            check_choice("A key of length_scale", key, labels)
+            check_choice(f"A key of {argument}", key, labels)
         scale = [scale.get(label) for label in labels]
-    return axis_values("length_scale", scale, len(labels))
+    return axis_values(argument, scale, len(labels))
 
 
 def read_points(argument: str, given: Any, plan: Plan, tally: Tally | None = None) -> Floats:
@@ -93,10 +134,17 @@ def _knot_count(argument: str, count: Any) -> int:
     return count
 
 
-def _read_ratio(ratio: Any) -> float | None:
-    if ratio is not None and not (isinstance(ratio, Real) and 1e-100 < float(ratio) < 1e100):
-        raise PlmxError(f"signal_ratio must be a positive number, not {ratio!r}.")
-    return None if ratio is None else float(ratio)
+def _positive(argument: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 1e-100 < float(value) < 1e100):
+        raise PlmxError(f"{argument} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def _floats(value: Any) -> Floats:
+    try:
+        return np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        return np.array(np.nan)
 
 
 def _read_prior(prior: Any, n_knots: int | None) -> Prior:
@@ -132,10 +180,7 @@ def _is_covariance(given: Floats) -> bool:
 
 
 def _numbers(key: str, value: Any, most_axes: int, n_knots: int | None) -> Floats:
-    try:
-        numbers = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        numbers = np.array(np.nan)
+    numbers = _floats(value)
     if numbers.ndim > most_axes or not np.isfinite(numbers).all():
         forms = ("a number", 'a number, one for each knot, or "ml"', "a number, vector or matrix")
         raise PlmxError(f'prior["{key}"] must be finite, and {forms[most_axes]}, not {value!r}.')

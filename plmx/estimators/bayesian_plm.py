@@ -1,7 +1,7 @@
 """The Bayesian partially linear model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -59,6 +59,12 @@ class BayesianPLM(Estimator):
         A number, or one an axis, in the variables' own units. The evidence chooses by default.
     signal_ratio
         The prior variance of f over that of the noise. The evidence chooses by default.
+    warp
+        ``"auto"`` lets the length scale grow along a long-tailed variable if the evidence favours
+        that, and None does not. A mapping from variable to (centre, width) fixes how.
+    detail
+        ``"auto"`` adds a second, finer, process if the residuals call for one, and None does not.
+        A mapping of ``"length_scale"`` and ``"share"`` fixes it.
     prior
         A mapping with any of ``"mu"``, ``"V"``, ``"a"`` and ``"q"``: f at the knots is
         N(mu, noise V), and 1/noise is Gamma(a, q). ``"mu": "ml"`` fits the mean.
@@ -92,6 +98,8 @@ class BayesianPLM(Estimator):
         knots: Any = None,
         length_scale: Any = None,
         signal_ratio: float | None = None,
+        warp: Any = "auto",
+        detail: Any = "auto",
         prior: Any = None,
         max_iter: int = 100,
         smooth: Any = None,
@@ -110,6 +118,8 @@ class BayesianPLM(Estimator):
         self.knots = knots
         self.length_scale = length_scale
         self.signal_ratio = signal_ratio
+        self.warp = warp
+        self.detail = detail
         self.prior = prior
         self.max_iter = max_iter
         self.smooth = smooth
@@ -142,6 +152,22 @@ class BayesianPLM(Estimator):
     def signal_ratio_(self) -> float:
         """The `signal_ratio` in use."""
         return self._bayesian_fit.posterior.ratio
+
+    @property
+    def warp_(self) -> dict[str, tuple[float, float]] | None:
+        """The centre and width of each warped variable, or None if there is none."""
+        warp, plan = self._bayesian_fit.posterior.surface.correlation.warp, self._fitted.plan
+        if warp is None:
+            return None
+        pairs = zip(warp.centre.tolist(), warp.width.tolist(), strict=True)
+        named = zip(plan.labels(plan.smooths[0]), pairs, strict=True)
+        return {label: pair for label, pair in named if pair[1]}
+
+    @property
+    def detail_(self) -> dict[str, Any] | None:
+        """The second process's length scales and its variance over the first's, or None."""
+        detail = self._bayesian_fit.posterior.surface.correlation.detail
+        return None if detail is None else asdict(detail)
 
     @property
     def knots_(self) -> Floats:
@@ -221,9 +247,11 @@ class BayesianPLM(Estimator):
         Such models keep no rows, and merge exactly however many they have seen.
         """
         nu = None if self.nu_ == GAUSSIAN else self.nu_
-        fixed = {"kernel": self.kernel_, "nu": nu, "length_scale": self.length_scale_}
+        fixed: dict[str, Any] = {"kernel": self.kernel_, "nu": nu}
+        fixed["length_scale"] = self.length_scale_
         if isinstance(self._fitted.state, Reconstruction):
             fixed |= {"knots": self.knots_, "n_knots": "auto"}
+            fixed |= {"warp": self.warp_, "detail": self.detail_}
         return clone(self).set_params(**fixed)
 
     def _default_smooth(self, table: Table) -> Sequence[Any]:

@@ -5,6 +5,7 @@ is that distribution's scale, so that its intervals are exact.
 """
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -189,7 +190,11 @@ class BayesianFit(Fit):
         if 0 < solution.n_tuning_rows < self.tally.n_obs:
             notes.append(f"The length scales were chosen on {solution.n_tuning_rows:,} rows.")
         spans = np.ptp(self.tally.ranges, axis=0)[list(slots)]
-        for label, span in zip(self._plan.labels(slots), spans, strict=True):
+        labels, warp = self._plan.labels(slots), posterior.surface.correlation.warp
+        if warp:
+            warped = ", ".join(compress(labels, warp.width))
+            notes.append(f"The length scale grows along the tail of {warped}.")
+        for label, span in zip(labels, spans, strict=True):
             if not span:
                 notes.append(f"{label} is constant, so the rows say nothing of f along it.")
         if solution.saturated:

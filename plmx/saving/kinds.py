@@ -22,6 +22,7 @@ from plmx.design import (
     smooth_bases,
     smooth_spec,
     tally,
+    warp,
 )
 from plmx.extended import Extended
 from plmx.families import continuous, discrete, family, special
@@ -248,6 +249,8 @@ _MODAL = [
 _BAYESIAN = [
     Kind("prior", prior.Prior),
     Kind("bayes_settings", bayes_settings.Settings, "length_scale!=A knots!=A,k+1", rules.bayes),
+    Kind("warp", warp.Warp, "centre!=A width!=A", rules.warp),
+    Kind("detail", correlation.Detail, "length_scale!=A", rules.detail),
     Kind("correlation", correlation.Correlation, "length_scale!=A knots!=A,k+1", rules.correlation),
     Kind(
         "interpolator",

@@ -13,8 +13,18 @@ from plmx.saving.document import Record, rewritten
 
 Step: TypeAlias = Mapping[str, Callable[[Record], Any]]
 
+
+def _with(**fields: Any) -> Callable[[Record], Record]:
+    return lambda old: Record(old.kind, old.fields | fields)
+
+
 # The first step takes format 1 to format 2.
-STEPS: list[Step] = []
+STEPS: list[Step] = [
+    {
+        "correlation": _with(warp=None, detail=None),
+        "bayes_settings": _with(warp=True, detail=True),
+    },
+]
 
 
 def current_format() -> int:

@@ -17,7 +17,7 @@ from plmx.bases.thin_plate import n_monomials
 from plmx.data.columns import Factor
 from plmx.design.blocks import Block
 from plmx.design.coordinates import Coordinates
-from plmx.design.correlation import GAUSSIAN, Correlation
+from plmx.design.correlation import GAUSSIAN, Correlation, Detail
 from plmx.design.interpolator import Interpolator
 from plmx.design.layout import Layout, SmoothColumns
 from plmx.design.matrix import CONSTANT, RESPONSE, axis_keys
@@ -26,6 +26,7 @@ from plmx.design.reading import LARGEST
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 from plmx.design.tally import Tally
+from plmx.design.warp import Warp
 from plmx.formula.expressions import check_expression
 from plmx.formula.syntax import column_names
 from plmx.formula.terms import Variable
@@ -326,6 +327,14 @@ def bayes(own: Settings) -> bool:
         and all(part is None or _is_scale(part) for part in (own.length_scale, own.ratio))
         and all(part.ndim <= 2 and set(part.shape) <= {n_knots} for part in prior)
     )
+
+
+def warp(own: Warp) -> bool:
+    return _is_scale(own.width[own.width != 0])
+
+
+def detail(own: Detail) -> bool:
+    return _is_scale(own.length_scale) and _is_scale(own.share)
 
 
 def correlation(own: Correlation) -> bool:

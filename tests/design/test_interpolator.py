@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from plmx.design.correlation import Correlation
+from plmx.design.correlation import Correlation, Detail
 from plmx.design.interpolator import Interpolator
 from plmx.design.published_knots import published_knots
 from plmx.design.triangular import covariance_root, lower_times
+from plmx.design.warp import Warp
 from tests import bayes_twins as twins
 
 SCALE = np.array([0.3, 0.2, 0.5])
@@ -33,7 +36,7 @@ def test_correlations_and_their_slopes_match_the_twin(nu):
         assert_allclose(own.at(POINTS, axis=axis), slope, atol=1e-8)
         assert_allclose(own.combination(weights, POINTS, axis), weights @ slope, atol=1e-8)
         drop = 1 - own.at(KNOTS[:, :1] + 10 * step)[0, 0]
-        assert own.prior_variance(axis) == pytest.approx(2 * drop / 1e-10, rel=1e-3)
+        assert own.prior_variance(KNOTS, axis) == pytest.approx(2 * drop / 1e-10, rel=1e-3)
     assert not own.at(POINTS + 1e60).any()
 
 
@@ -46,6 +49,40 @@ def test_derivatives_in_the_length_scales_match_the_twin(nu):
         expected = np.sum(change * adjoint), change @ right, left @ change
         for own, other in zip(found, expected, strict=True):
             assert_allclose(own[axis], other, atol=1e-6)
+
+
+@every_kernel
+def test_a_warp_and_a_second_scale_match_the_twin(nu):
+    def warped(points):
+        return np.array([points[0], 0.2 * np.arcsinh((points[1] - 0.3) / 0.2), points[2]]).T
+
+    def expected(points, knots=KNOTS):
+        pair = warped(knots), warped(points)
+        return twins.correlation(*pair, SCALE, nu) + twins.correlation(*pair, SCALE / 3, np.inf) / 4
+
+    warp = Warp(np.array([0, 0.3, 0]), np.array([0, 0.2, 0]))
+    own = Correlation(nu, SCALE, KNOTS, warp, Detail(SCALE / 3, 0.25))
+    assert_allclose(own.at(POINTS), expected(POINTS), atol=1e-14)
+    assert_allclose(own.combination(KNOTS[0], POINTS), KNOTS[0] @ expected(POINTS), atol=1e-13)
+    assert own.prior_variance(POINTS, None) == 1.25
+    for axis, step in enumerate(1e-6 * np.eye(3)[:, :, None]):
+        slope = (expected(POINTS + step) - expected(POINTS - step)) / 2e-6
+        assert_allclose(own.at(POINTS, axis=axis), slope, atol=1e-7)
+        assert_allclose(own.combination(KNOTS[0], POINTS, axis), KNOTS[0] @ slope, atol=1e-7)
+        drop = 1.25 - own.at(KNOTS + 10 * step).diagonal()
+        assert_allclose(own.prior_variance(KNOTS, axis), 2 * drop / 1e-10, rtol=1e-3)
+    assert own.same_as(replace(own, detail=Detail(SCALE / 3, 0.25)))
+    assert not any(own.same_as(replace(own, **{name: None})) for name in ("warp", "detail"))
+
+
+def test_only_long_tails_are_warped():
+    draws = np.random.default_rng(0)
+    z, uniform = draws.normal(size=(3, 2000)), draws.uniform(size=2000)
+    assert Warp.of(np.array([z[0], uniform, np.exp(z[1]).round(-1), 0 * uniform])) is None
+    points = np.array([1e9 + np.exp(2 * z[0]), -np.exp(z[1]), np.sinh(3 * z[2]), uniform])
+    warped = Warp.of(points)(points)
+    assert_array_equal(warped[3], uniform)
+    assert min(abs(np.corrcoef(*pair)[0, 1]) for pair in zip(warped, z, strict=False)) > 0.98
 
 
 def test_farthest_points_match_the_twin_and_never_repeat():

@@ -76,6 +76,15 @@ def test_a_column_with_the_surfaces_shape_is_not_biased_by_the_prior():
     assert "shares a shape" not in str(model.fit(surface_case("wiggly").sample(250, 0)).summary())
 
 
+def test_freeing_one_columns_shape_does_not_bias_another():
+    case, scores = surface_case("smooth", confounded=True), []
+    for seed in range(150):
+        model = BayesianPLM(case.formula, kernel="gaussian").fit(case.sample(500, seed))
+        scores.append((model.coef_ - case.beta) / model.coef_table().se[1:])
+    # Each mean has a standard error of 0.08.
+    assert np.abs(np.mean(scores, axis=0)).max() < 0.25
+
+
 def test_a_surface_of_pure_noise_is_rejected_about_one_time_in_twenty():
     rng, model = np.random.default_rng(0), BayesianPLM(smooth=[1, 2])
     fits = (model.fit(rng.uniform(size=(200, 3)), rng.normal(size=200)) for _ in range(200))
@@ -121,6 +130,68 @@ def test_the_search_does_not_stop_at_knots_that_miss_the_surface(n_rows, draw, f
     band, truth = model.predict_interval(u[:1000]), f(u[:1000].T)
     assert np.mean((band.lower < truth) & (truth < band.upper)) > 0.88
     assert model.noise_interval().estimate < 0.0115
+
+
+def fits_to(f, draw, n_rows, n_samples, **arguments):
+    """The last model, its rows, and the mean error and coverage of all at new points."""
+    rng, found = np.random.default_rng(1), []
+    for _ in range(n_samples):
+        u, at = draw(rng, n_rows), draw(rng, 300)
+        y = f(u.T) + 0.1 * rng.normal(size=n_rows)
+        model = BayesianPLM(smooth=range(u.shape[1]), **arguments).fit(u, y)
+        band, truth = model.predict_interval(at), f(at.T)
+        found.append(
+            [np.std(band.estimate - truth), np.mean(truth.clip(band.lower, band.upper) == truth)]
+        )
+    return model, (u, y), *np.mean(found, axis=0)
+
+
+def assert_its_basis_carries_over(model, rows, path):
+    model.save(path / "model.plmx")
+    for other in (model.with_fixed_basis().fit(*rows), load(path / "model.plmx")):
+        assert_allclose(other.predict_interval(rows[0]), model.predict_interval(rows[0]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_axes", "n_samples", "f"),
+    [
+        (500, 1, 10, lambda u: 4 * np.cos(5 * u[0]) + 0.07 * np.sin(150 * u[0])),
+        (1000, 1, 4, lambda u: 5 * np.sin(6 * u[0]) + 0.07 * np.sin(150 * u[0] ** 2)),
+        (2000, 2, 2, lambda u: 3 * np.sin(5 * u[0]) * u[1] + 0.06 * np.sin(110 * u[1])),
+        (2000, 2, 1, lambda u: 3 * np.sin(4 * u[0]) + 0.1 * np.sin(30 * (u[0] + u[1]))),
+    ],
+    ids=["few rows", "a chirp", "along one of two axes", "oblique"],
+)
+def test_a_faint_ripple_on_a_large_wave_gets_its_own_scale(n_rows, n_axes, n_samples, f, tmp_path):
+    model, rows, error, coverage = fits_to(f, uniform(n_axes), n_rows, n_samples)
+    assert coverage > 0.9
+    assert error < 0.045
+    assert model.detail_["length_scale"].min() < model.length_scale_.min() / 3
+    assert "two-scale" in str(model.summary())
+    assert_its_basis_carries_over(model, rows, tmp_path)
+    assert model.set_params(detail=None, max_knots=100).fit(*rows).detail_ is None
+
+
+def test_a_smooth_surface_keeps_one_scale_and_its_axes():
+    models = [BayesianPLM(CASE.formula).fit(CASE.sample(300, seed)) for seed in range(20)]
+    assert {(own.detail_, own.warp_) for own in models} == {(None, None)}
+
+
+def lognormal(rng, n_rows):
+    return rng.lognormal(0, 1.5, (n_rows, 2))
+
+
+def test_the_length_scale_grows_along_a_long_tail_if_the_surface_flattens_there(tmp_path):
+    def f(u):
+        return np.log1p(u[0]) * np.tanh(u[1])
+
+    model, rows, error, coverage = fits_to(f, lognormal, 500, 4)
+    assert coverage > 0.9
+    assert error < 0.25 * fits_to(f, lognormal, 500, 4, warp=None)[2]
+    assert len(model.warp_) == 2
+    assert "grows along the tail" in str(model.summary())
+    assert_its_basis_carries_over(model, rows, tmp_path)
+    assert fits_to(lambda u: np.sin(u[0] / 2), lognormal, 500, 1)[0].warp_ is None
 
 
 def test_many_rows_get_as_many_knots_as_they_can_use(large):
@@ -285,7 +356,7 @@ def test_a_loaded_model_does_not_search_again(method, cuts, large, tmp_path, mon
     expected = model.predict_interval(AT)
     model.save(tmp_path / "model.plmx")
     with monkeypatch.context() as patch:
-        patch.delattr("plmx.solvers.bayes.tuning.Tuner")
+        patch.delattr("plmx.solvers.bayes.search.Tuner")
         loaded = load(tmp_path / "model.plmx")
         assert_array_equal(loaded.predict_interval(AT), expected)
     assert_same(loaded.partial_fit(large[-100:]), model.partial_fit(large[-100:]), 0)

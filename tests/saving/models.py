@@ -88,6 +88,15 @@ MODELS = {
     "bayesian_plm": _fit(BayesianPLM(PLM, knots=pd.DataFrame({"z": [-1, -0.3, 0.4, 1]}), **FIXED)),
     "bayesian_plm-gp": _fit(BayesianPLM(PLM, method="gp", prior={"a": 1, "q": 1}, **FIXED)),
     "bayesian_plm-searched": _fit(BayesianPLM(PLM, n_knots=6)),
+    "bayesian_plm-two_scales": _fit(
+        BayesianPLM(
+            PLM,
+            knots=pd.DataFrame({"z": [-1, -0.6, -0.3, 0.4, 1]}),
+            warp={"z": (0.2, 0.5)},
+            detail={"length_scale": 0.2, "share": 0.1},
+            **FIXED,
+        )
+    ),
     "bayesian_plm-stream": _stream(BayesianPLM("y ~ s(z)", n_knots=6), 70_000, 70_000),
     "harmonic": lambda: harmonic()(PLM, period=2.0).fit(rows()),
     "unfitted": lambda: OnlinePLM(PLM, degree=0),

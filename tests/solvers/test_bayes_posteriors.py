@@ -1,5 +1,6 @@
 """Both posteriors against their formulas, and the searches against the evidence."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 
 from plmx import BayesianPLM
 from plmx.datasets import surface_case
-from plmx.design.correlation import Correlation
+from plmx.design.correlation import Correlation, Detail
+from plmx.design.warp import Warp
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
 from plmx.solvers.bayes.knot_rows import KnotRows
 from plmx.solvers.bayes.prior import Prior
@@ -156,20 +158,22 @@ def test_joined_ties_and_sparse_levels_leave_the_evidence_as_it_is(monkeypatch):
 
 
 @every_kernel
-@pytest.mark.parametrize("kind", ["exact", "plain", "tied", "wide", "tied and wide"])
+@pytest.mark.parametrize("kind", ["exact", "plain", "tied", "wide", "tied and wide", "two scales"])
 def test_gradients_match_finite_differences(nu, kind):
     exact, prior = kind == "exact", Prior(2.0, 0.5)
     state = held(200 if exact else 1200, kind)
     rows = (Rows if exact else KnotRows).of(state.block, state.plan)
-    knots = Correlation(nu, SCALE, rows.points[:, :100])
+    knots, position = Correlation(nu, SCALE, rows.points[:, :100]), np.log([*SCALE, 30])
+    if kind == "two scales":
+        knots = replace(knots, warp=Warp(SCALE, SCALE), detail=Detail(SCALE / 3, 0.1))
+        position = np.log([*SCALE, *SCALE / 3, 0.1, 30])
     evaluate = (
         partial(ProcessEvidence, rows, nu, prior)
         if exact
         else partial(KnotEvidence, rows, knots, prior, 2)
     )
-    position = np.log([*SCALE, 30])
     gradient, information = evaluate(position).slopes()
-    steps = 1e-4 * np.eye(4)
+    steps = 1e-4 * np.eye(len(position))
     expected = [(evaluate(position + h).value - evaluate(position - h).value) / 2e-4 for h in steps]
     assert_allclose(gradient, expected, rtol=1e-5)
     assert np.linalg.eigvalsh(information).min() > 0

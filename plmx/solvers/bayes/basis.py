@@ -6,22 +6,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from plmx.arrays import Floats
-from plmx.design.correlation import Correlation
+from plmx.design.correlation import Correlation, Detail
 from plmx.design.interpolator import Interpolator
 from plmx.design.published_knots import published_knots
 from plmx.errors import PlmxError
 from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.knot_posterior import knot_posterior
+from plmx.solvers.bayes.search import FIRST_ROWS, first_sample, tune
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import (
-    FIRST_ROWS,
-    KNOTS_AN_AXIS,
-    first_sample,
-    has_enough_knots,
-    leftovers,
-    small_leftover,
-    tune,
-)
+from plmx.solvers.bayes.tuning import KNOTS_AN_AXIS, has_enough_knots, leftovers, small_leftover
 from plmx.summaries.surface_gram import surface_gram
 from plmx.summaries.thinned import Thinned
 
@@ -65,8 +58,9 @@ class Basis:
     def given(cls, settings: Settings) -> "Basis":
         assert settings.length_scale is not None
         assert settings.knots is not None
-        correlation = Correlation(settings.smoothness[0], settings.length_scale, settings.knots)
-        return cls(Interpolator.of(correlation))
+        detail = settings.detail if isinstance(settings.detail, Detail) else None
+        kernel = settings.smoothness[0], settings.length_scale, settings.knots
+        return cls(Interpolator.of(Correlation(*kernel, settings.given_warp, detail)))
 
     @classmethod
     def tuned(cls, sample: Thinned, settings: Settings, n_rows: int, n_threads: int) -> "Basis":
@@ -143,7 +137,8 @@ def _under_given_prior(
         gram = surface_gram(plan, basis, block).gram
         return -knot_posterior(gram, basis, settings, plan, block.tally).log_evidence / gram.n_rows
 
-    search = settings.search(np.array(block.numbers(plan.smooths[0])), 1.0)
+    points = np.array(block.numbers(plan.smooths[0]))
+    search = settings.search(start.warp(points) if start.warp else points, 1.0)
     found = minimize(
         cost,
         np.log(start.length_scale),

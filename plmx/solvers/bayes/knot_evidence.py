@@ -5,8 +5,6 @@ noise (I + ratio F'F). Let A = F P F' + I/ratio, a = A^-1 F P y, e = P (y - F'a)
 S = e'e + a'a/ratio. The log evidence is -log|ratio A|/2 - shape log(rate + S/2), up to a constant.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import cho_solve
 from scipy.linalg.blas import dger
@@ -52,7 +50,7 @@ class KnotEvidence:
         log_ratios: tuple[float, float] | None = None,
     ) -> None:
         self._rows, self._prior = rows, prior
-        self._basis = Interpolator.of(replace(correlation, length_scale=np.exp(position[:-1])))
+        self._basis = Interpolator.of(correlation.moved(position[:-1]))
         n_points = len(rows.ties.roots)
         work = n_points * correlation.n_knots**2
         # The cuts do not depend on the threads, so neither does the result.
@@ -83,12 +81,6 @@ class KnotEvidence:
         self._squares = residuals @ residuals + weights @ weights / self._ratio + rows.least_squares
         half_log_det = np.log(self._factor.diagonal()).sum() + size * position[-1] / 2
         self.value = float(prior.log_evidence(rows.df, self._squares) - half_log_det)
-
-    def aic(self) -> float:
-        """Up to a constant. Unlike the evidence, it does not charge for too wide a prior."""
-        edf = len(self._weights) - np.trace(cholesky_inverse(self._factor)) / self._ratio
-        df, squares = self._rows.df, self.residuals @ self.residuals + self._rows.least_squares
-        return float(df * np.log(squares) + 2 * edf * df / max(df - edf - 1, 1.0))
 
     def _products(self, part: int) -> tuple[Floats, Floats]:
         rows, own = self._rows, self._parts[part]

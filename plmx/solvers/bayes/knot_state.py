@@ -17,8 +17,8 @@ from plmx.solvers.bayes.basis import Basis
 from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.knot_rows import FEW_LEVELS
 from plmx.solvers.bayes.posterior import Solution
+from plmx.solvers.bayes.search import MOST_ROWS
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import MOST_ROWS
 from plmx.summaries.surface_gram import SurfaceGram, surface_gram
 from plmx.summaries.thinned import Thinned
 

@@ -64,7 +64,7 @@ class ProcessSurface:
     def variances(self, points: Floats, axis: int | None = None) -> tuple[Floats, Floats]:
         whitened, with_level, cross = self._whitened(points, axis)
         centring = 2 * with_level + self.shares @ self.average if axis is None else 0.0
-        prior = self.ratio * (self.correlation.prior_variance(axis) - centring)
+        prior = self.ratio * (self.correlation.prior_variance(points, axis) - centring)
         return prior - np.einsum("ij,ij->j", whitened, whitened), cross
 
     def covariances(self, points: Floats) -> tuple[Floats, Floats]:

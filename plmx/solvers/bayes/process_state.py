@@ -17,8 +17,9 @@ from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.posterior import Solution
 from plmx.solvers.bayes.process import ProcessEvidence
 from plmx.solvers.bayes.rows import Rows
+from plmx.solvers.bayes.search import MOST_ROWS, tune
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import FINE, MOST_ROWS, converted, tune
+from plmx.solvers.bayes.tuning import FINE, converted
 from plmx.summaries.thinned import Thinned
 
 MOST_PROCESS_ROWS = 8_000
@@ -95,7 +96,8 @@ class Process:
         Its trend is free, and here f must carry that too. So a second start has long length
         scales, and a ratio to suit all that the reconstruction explains.
         """
-        settings = replace(self.settings, smoothness=self.settings.smoothness[:1])
+        smoothness = self.settings.smoothness[:1]
+        settings = replace(self.settings, smoothness=smoothness, warp=False, detail=False)
         sample = Thinned.of(block, self.plan, MOST_ROWS, seed=settings.seed)
         peak = tune(sample, settings, None, n_threads).peak
         noise = np.mean(peak.residuals**2) + rows.least_squares / rows.n_rows

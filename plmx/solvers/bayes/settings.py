@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from plmx.arrays import Floats
+from plmx.design.correlation import Detail
+from plmx.design.warp import Warp
 from plmx.solvers.bayes.ascent import Search
 from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.ridge import LEAST_RATIO, MOST_RATIO
@@ -30,6 +32,7 @@ class Settings:
 
     `published_knots` asks for the published rule in place of farthest points. `max_knots` is
     `n_knots` if that is given. `most_ratio` limits a ratio that the evidence chooses.
+    `warp` and `detail` are as given, or say whether the evidence may choose one.
     """
 
     smoothness: tuple[float, ...]
@@ -43,6 +46,18 @@ class Settings:
     max_iter: int
     seed: int
     most_ratio: float = np.inf
+    warp: Warp | bool = False
+    detail: Detail | bool = False
+
+    @property
+    def given_warp(self) -> Warp | None:
+        return self.warp if isinstance(self.warp, Warp) else None
+
+    @property
+    def shapes_kernel(self) -> bool:
+        """Whether nothing is fixed whose meaning a warp or a second scale would change."""
+        fixed = (self.length_scale, self.ratio, self.prior.covariance)
+        return self.grows_knots and all(own is None for own in fixed)
 
     @property
     def fixes_basis(self) -> bool:

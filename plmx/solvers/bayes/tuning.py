@@ -1,25 +1,26 @@
-"""Chooses the reconstruction's kernel, length scales and knots on a sample of the rows."""
+"""Finds a kernel's length scales and knots on one sample of the rows."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from plmx.arrays import Floats
-from plmx.design.correlation import GAUSSIAN, Correlation
+from plmx.design.correlation import GAUSSIAN, Correlation, Detail
 from plmx.design.interpolator import JITTER, Interpolator
-from plmx.solvers.bayes.ascent import Peak, ascend
+from plmx.design.warp import Warp
+from plmx.solvers.bayes.ascent import Peak, Search, ascend
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
 from plmx.solvers.bayes.knot_rows import KnotRows
 from plmx.solvers.bayes.neighbours import Neighbours
+from plmx.solvers.bayes.ripples import strongest_ripple
 from plmx.solvers.bayes.settings import Settings, spreads
-from plmx.summaries.thinned import Thinned
 
-FIRST_ROWS, MOST_ROWS = 2048, 32_768
 KNOTS_AN_AXIS = 10
-# The most products in one evaluation of the evidence, for the sample to grow and for the knots to.
-_MOST_SAMPLE_WORK, _MOST_KNOT_WORK = 1.5e9, 3e9
+# The most products in one evaluation of the evidence, for the knots to grow.
+_MOST_WORK = 3e9
 # Knots double until the log evidence gains less than this.
 _LEAST_GAIN = 2.0
 # Up to this many knots and products, a doubling is cheap enough to try whatever the signs.
@@ -36,6 +37,9 @@ _ROUGH, FINE = 0.5, 0.1
 _ROUGH_STEPS = 10
 # About how much longer than the Gaussian's a Matern kernel's length scale is, for one surface.
 _STRETCH = {GAUSSIAN: 1.0, 2.5: 2.0, 1.5: 4.0}
+# The limits of a second process's variance, over that of the first.
+_SHARES = 1e-12, 1e3
+_KNOTS_A_CYCLE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,45 +81,38 @@ def converted(position: Floats, source: float, target: float) -> Floats:
     return np.r_[position[:-1] + np.log(_STRETCH[target] / _STRETCH[source]), position[-1]]
 
 
-@dataclass(slots=True)
-class _Record:
-    """What the searches on all samples share. `peaks` lets a second go reuse the first's ascents.
-
-    Unless they are `thorough`, they put off costly searches for finer detail.
-    """
-
-    thorough: bool
-    has_put_off: bool = False
-    peaks: dict[Hashable, Peak] = field(default_factory=dict)
-
-
 class Tuner:
-    """Searches on one sample."""
+    """Searches on one sample. Unless it is `thorough`, it makes no costly search for detail."""
 
-    def __init__(self, rows: KnotRows, settings: Settings, n_threads: int, record: _Record) -> None:
-        self._record = record
-        self.rows, self._settings, self._n_threads = rows, settings, n_threads
-        self._search = settings.search(rows.points, rows.mass / rows.n_rows)
-        self._most_knots = min(settings.max_knots, int((_MOST_KNOT_WORK / rows.n_rows) ** 0.5))
-        self._varies = np.ptp(rows.points, axis=1) > 0
+    def __init__(
+        self, rows: KnotRows, settings: Settings, warp: Warp | None, n_threads: int, thorough: bool
+    ) -> None:
+        self.rows, self.warp, self._settings, self._n_threads = rows, warp, settings, n_threads
+        self._thorough = thorough
+        self._warped = points = warp(rows.points) if warp else rows.points
+        self._search = settings.search(points, rows.mass / rows.n_rows)
+        self._most_knots = min(settings.max_knots, int((_MOST_WORK / rows.n_rows) ** 0.5))
+        self._varies = np.ptp(points, axis=1) > 0
         self._n_axes = max(int(self._varies.sum()), 1)
-        self._spread = spreads(rows.points)
-        self._neighbours = Neighbours(rows.points, self._spread)
-        # Fine fits that were tried for missed detail, and that the evidence turned down.
-        self._passed_over: list[Candidate] = []
+        self._spread = spreads(points)
+        self._neighbours = Neighbours(points, self._spread)
 
     def first(self, nu: float, knots: Floats | None) -> Candidate:
-        points, settings = self.rows.points, self._settings
+        settings = self._settings
         scale = self._spread if settings.length_scale is None else settings.length_scale
         if knots is None:
-            offsets = (points - np.median(points, axis=1, keepdims=True)) / scale[:, None]
-            centre = Correlation(nu, scale, points[:, [np.argmin((offsets**2).sum(axis=0))]])
-            count = min(KNOTS_AN_AXIS * self._n_axes, self._most_knots)
-            knots = centre.extended(points, count).knots
-        correlation = Correlation(nu, scale, knots)
+            correlation = self._spread_out(nu, scale, KNOTS_AN_AXIS * self._n_axes)
+        else:
+            correlation = Correlation(nu, scale, knots, self.warp)
         finest, *along_axes = self._fine_starts(correlation)
         starts = [finest + np.log(own) for own in (1, 2, 4)] + along_axes
         return self.tuned(correlation, starts, new_ratio=True)
+
+    def _spread_out(self, nu: float, scale: Floats, count: int) -> Correlation:
+        points, warped = self.rows.points, self._warped
+        offsets = (warped - np.median(warped, axis=1, keepdims=True)) / scale[:, None]
+        centre = Correlation(nu, scale, points[:, [np.argmin((offsets**2).sum(axis=0))]], self.warp)
+        return centre.extended(points, min(count, self._most_knots))
 
     def _fine_starts(self, correlation: Correlation) -> list[Floats]:
         """The shortest length scales that the knots resolve: along all axes, and along each."""
@@ -133,33 +130,37 @@ class Tuner:
         rival: float = -np.inf,
     ) -> Candidate:
         """Ascend from the best start. `new_ratio` says that their ratios are only guesses."""
-        search = self._search
+        search = self._search_for(correlation)
         bounds = (search.lower[-1], search.upper[-1]) if new_ratio else None
         positions = np.unique(search.clipped(np.array(starts)), axis=0)
-        key = correlation.nu, correlation.knots.tobytes(), positions.tobytes(), bounds, rival
-        if (peak := self._record.peaks.get((self.rows.n_rows, key))) is None:
-            evaluate = self._evidence(correlation)
-            limited = replace(search, max_iter=min(search.max_iter, _ROUGH_STEPS))
-            found = (evaluate(own, bounds) for own in positions)
-            peak = ascend(evaluate, found, limited, _ROUGH, rival)
-            self._record.peaks[self.rows.n_rows, key] = peak
-        return self._candidate(correlation, peak)
+        evaluate = self._evidence(correlation)
+        limited = replace(search, max_iter=min(search.max_iter, _ROUGH_STEPS))
+        found = (evaluate(own, bounds) for own in positions)
+        return self._candidate(correlation, ascend(evaluate, found, limited, _ROUGH, rival))
+
+    def _search_for(self, correlation: Correlation) -> Search:
+        search = self._search
+        if correlation.detail is None:
+            return search
+        ends = zip((search.lower, search.upper), np.log(_SHARES), strict=True)
+        lower, upper = (np.r_[own[:-1], own[:-1], share, own[-1]] for own, share in ends)
+        return replace(search, lower=lower, upper=upper)
 
     def finished(self, best: Candidate) -> Candidate:
         """The last steps, to a finer tolerance."""
         if best.peak.prospect < FINE:
             return best
-        evaluate = self._evidence(best.correlation)
+        evaluate, search = self._evidence(best.correlation), self._search_for(best.correlation)
         starts = [best.peak] if best.peak.known else map(evaluate, [best.peak.position])
-        return self._candidate(best.correlation, ascend(evaluate, starts, self._search, FINE))
+        return self._candidate(best.correlation, ascend(evaluate, starts, search, FINE))
 
     def _evidence(self, correlation: Correlation) -> Callable[..., KnotEvidence]:
         return partial(KnotEvidence, self.rows, correlation, self._settings.prior, self._n_threads)
 
     def _candidate(self, correlation: Correlation, peak: Peak) -> Candidate:
-        scale = self._settings.length_scale
-        scale = np.exp(peak.position[:-1]) if scale is None else scale
-        return Candidate(replace(correlation, length_scale=scale), peak, self.rows.n_rows)
+        if self._settings.length_scale is None:
+            correlation = correlation.moved(peak.position[:-1])
+        return Candidate(correlation, peak, self.rows.n_rows)
 
     def misses_detail(self, candidate: Candidate) -> bool:
         return self._neighbours.agree(candidate.peak.residuals, candidate.correlation.n_knots)
@@ -186,49 +187,60 @@ class Tuner:
         least = rows.least_squares + at_limit * _NO_NOISE * (rows.residuals @ rows.residuals)
         return bool(peak.residuals @ peak.residuals <= least)
 
-    def grown(self, best: Candidate, rival: float = -np.inf) -> Candidate:
+    def _left_out(self, candidate: Candidate) -> float:
+        """The variance that the knots leave out, over as much as enough knots may leave."""
+        basis = Interpolator.of(candidate.correlation)
+        small = small_leftover(basis, candidate.ratio * self.rows.mass)
+        return float(leftovers(basis, self.rows.points).mean() / small)
+
+    def grown(self, best: Candidate, rival: float = -np.inf, explores: bool = True) -> Candidate:
         """Double the knots while that pays, and while it could lead past the value `rival`.
 
         Fine detail gains nothing until there are knots enough to show it. So as long as the
         residuals hold some, the search goes on past doublings that do not pay, until two show it.
+        If it `explores`, it tries finer length scales while they are cheap, whatever the signs.
         """
         points, correlation, shown = self.rows.points, best.correlation, 0
         while self._settings.grows_knots and not self._is_exact(best):
-            count, signal = correlation.n_knots, best.ratio * self.rows.mass
-            enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
+            count, left_out = correlation.n_knots, self._left_out(best)
+            enough = left_out <= 1
             few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
-            # A cheap doubling that the knots need is taken whatever the residuals show.
-            taken = few and not enough
+            # A cheap doubling that the knots need is taken whatever the residuals show. With too
+            # few, a rival can seem to lead.
+            taken = few and not enough and (explores or best.peak.value > rival > -np.inf)
             missing = taken or self.misses_detail(best)
-            if enough and not (few or missing):
+            # The evidence seldom gains as much as half of the variance that was left out.
+            hopeless = best.peak.value + left_out * _ENOUGH * count / 2 < rival
+            if not missing and (hopeless or (enough and not (few and explores))):
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
             blind = enough and missing
-            if blind and not (few or self._record.thorough):
-                self._record.has_put_off = True
+            if blind and not (few or self._thorough):
                 break
             if blind:
                 correlation = replace(correlation, length_scale=self._spread)
             correlation = correlation.extended(points, min(2 * count, self._most_knots))
             if correlation.n_knots == count:
                 break
-            fine = self._fine_starts(correlation)[: None if blind else int(few or missing)]
+            n_fine = None if blind else int(missing or (few and explores))
+            fine = self._fine_starts(correlation)[:n_fine]
             # A peak that needs no more knots would be the best start, and would lead nowhere.
             starts = [best.peak.position] * (not blind) + fine
             starts += self._woken(best) if missing else []
             needed = max(best.peak.value + _LEAST_GAIN, rival)
             trial = self.tuned(correlation, starts, bool(fine), rival=needed)
             gain = trial.peak.value - best.peak.value
-            if missing and gain < _LEAST_GAIN:
-                self._passed_over.append(trial)
             if gain >= _LEAST_GAIN or taken:
                 best, correlation = trial, trial.correlation
             elif not missing or (shown := shown + (blind and not self.misses_detail(trial))) > 1:
                 break
             beaten = best.peak.value + max(gain, _LEAST_GAIN) < rival
-            if beaten or 1.25 * correlation.n_knots > self._most_knots:
+            if beaten or self._is_full(correlation):
                 break
         return best
+
+    def _is_full(self, correlation: Correlation) -> bool:
+        return 1.25 * correlation.n_knots > self._most_knots
 
     def rival(self, best: Candidate, nu: float) -> Candidate:
         """Another kernel, which starts from the knots of the best so far."""
@@ -237,65 +249,38 @@ class Tuner:
         own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
         # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
         starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self.misses_detail(own)
-        return self.grown(own, value) if starved or own.peak.value > value - _CLOSE else own
+        close = own.peak.value > value - _CLOSE and not self._is_full(own.correlation)
+        return self.grown(own, value, explores=False) if starved or close else own
 
     def detailed(self, best: Candidate) -> Candidate:
-        """A finer fit, if the best leaves detail in its residuals and that one predicts better.
+        """With a second process, if the residuals hold detail and the evidence favours that.
 
         One length scale cannot suit both a large wave and a faint ripple on it. The evidence
-        then calls the ripple noise, and the bands miss it.
+        then calls the ripple noise, and the bands miss it. In the residuals it is alone.
         """
-        if not self._passed_over or self._is_exact(best) or not self.misses_detail(best):
+        if self._is_exact(best) or self._is_full(best.correlation):
             return best
-
-        def aic(own: Candidate) -> float:
-            return self._evidence(own.correlation)(own.peak.position).aic()
-
-        whole = [own for own in self._passed_over if not self.misses_detail(own)]
-        if not whole or (finer := min([best, *whole], key=aic)) is best:
+        ripple = strongest_ripple(self._warped, best.peak.residuals)
+        if not (ripple or self.misses_detail(best)):
             return best
-        return replace(finer, peak=replace(finer.peak, prospect=0.0))
+        rest = copy(self)
+        rest.rows, rest._thorough = replace(self.rows, residuals=best.peak.residuals), True
+        fine = rest._along(*ripple) if ripple else rest.first(GAUSSIAN, None)
+        fine = rest.grown(fine, explores=not ripple)
+        count = min(best.correlation.n_knots + fine.correlation.n_knots, self._most_knots)
+        ratio = max(best.peak.position[-1], fine.peak.position[-1] - np.log(_SHARES[1]))
+        start = np.r_[best.peak.position[:-1], fine.peak.position, ratio]
+        start[-2] -= ratio
+        both = replace(best.correlation, detail=Detail(fine.correlation.length_scale, 1.0))
+        # A ripple has already passed a test of its own.
+        needed = best.peak.value + _LEAST_GAIN * (not ripple)
+        trial = self.tuned(both.extended(self.rows.points, count), [start], rival=needed)
+        return trial if trial.peak.value > needed else best
 
-
-def first_sample(sample: Thinned) -> Thinned:
-    """The rows on which a search begins, of which the linear columns take at most half."""
-    return sample.limited(max(FIRST_ROWS, 4 * sum(sample.block.tally.widths(sample.plan))))
-
-
-def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int) -> Candidate:
-    """The best kernel, on as many rows as its knots make affordable.
-
-    Detail that a smooth kernel misses is more often a kink than a ripple. So rougher kernels are
-    tried before many knots are spent on it, and the search is made in full only if they fail.
-    """
-    record = _Record(thorough=len(settings.smoothness) == 1)
-    tuner, best = _best_kernel(sample, settings, knots, n_threads, record)
-    is_smoothest = best.correlation.nu == settings.smoothness[0]
-    if record.has_put_off and (is_smoothest or tuner.misses_detail(best)):
-        record.thorough = True
-        tuner, best = _best_kernel(sample, settings, knots, n_threads, record)
-    return tuner.finished(tuner.detailed(best))
-
-
-def _best_kernel(
-    sample: Thinned, settings: Settings, knots: Floats | None, n_threads: int, record: _Record
-) -> tuple[Tuner, Candidate]:
-    def tuner_for(part: Thinned) -> Tuner:
-        return Tuner(KnotRows.of(part.block, sample.plan), settings, n_threads, record)
-
-    part = first_sample(sample)
-    tuner = tuner_for(part)
-    best = tuner.grown(tuner.first(settings.smoothness[0], knots))
-    while part.step > sample.step:
-        width = best.correlation.n_knots + tuner.rows.width
-        larger = sample.limited(4 * part.most_rows)
-        if larger.block.n_rows * width**2 > _MOST_SAMPLE_WORK:
-            break
-        part, tuner = larger, tuner_for(larger)
-        best = tuner.grown(tuner.tuned(best.correlation, [best.peak.position], new_ratio=True))
-    for nu in settings.smoothness[1:]:
-        other = tuner.rival(best, nu)
-        if other.peak.value <= best.peak.value:
-            break
-        best = other
-    return tuner, best
+    def _along(self, axis: int, n_cycles: float) -> Candidate:
+        """The best kernel near that which suits a wave along one axis."""
+        scale = 30 * self._spread
+        scale[axis] = np.ptp(self._warped[axis]) / (5 * n_cycles)
+        count = int(_KNOTS_A_CYCLE * n_cycles) + KNOTS_AN_AXIS * self._n_axes
+        correlation = self._spread_out(GAUSSIAN, scale, count)
+        return self.tuned(correlation, [np.r_[np.log(scale), 0.0]], new_ratio=True)
