@@ -68,14 +68,14 @@ class Extended:
         return Extended(total)
 
     def transformed(self, matrix: Floats) -> "Extended":
-        """matrix self matrix'."""
+        """matrix self matrix', where self is symmetric."""
         assert matrix.shape[1] == self.parts.shape[1]
         matrix, parts = np.ascontiguousarray(matrix), self.parts
         for _ in range(2):
-            right = np.ascontiguousarray(parts.swapaxes(1, 2))
-            parts = np.zeros((2, len(matrix), right.shape[2]))
-            add_extended_product(matrix, right, parts)
-        return Extended(parts)
+            product = np.zeros((2, len(matrix), parts.shape[2]))
+            add_extended_product(matrix, np.ascontiguousarray(parts), product)
+            parts = product.swapaxes(1, 2)
+        return Extended(product)
 
     def eliminated(self, floor: Floats) -> Elimination:
         """Pass over each column whose residual sum of squares is at most its floor."""

@@ -33,12 +33,12 @@ def slope_names(plan: Plan, tally: Tally, has_level: bool) -> dict[Key, str]:
             else:
                 spanned, has_level = has_level, True
             choices.append(tally.levels[slot].ordered()[int(spanned) :])
+        levels = dict(zip(factors, choices, strict=True))
+        texts = [
+            [f"{label}[{label_text(own)}]" for own in levels[slot]] if slot in levels else [label]
+            for slot, label in zip(term, plan.labels(term), strict=True)
+        ]
         # The first factor varies fastest.
-        for backwards in product(*reversed(choices)):
-            labels = dict(zip(factors, reversed(backwards), strict=True))
-            names[position, tuple(labels.values())] = ":".join(
-                plan.variables[slot].label
-                + (f"[{label_text(labels[slot])}]" if slot in labels else "")
-                for slot in term
-            )
+        for labels, parts in zip(product(*choices[::-1]), product(*texts[::-1]), strict=True):
+            names[position, labels[::-1]] = ":".join(parts[::-1])
     return names

@@ -1,13 +1,11 @@
 """The base of every estimator: its arguments, and taking rows by fit, partial_fit and merge."""
 
-import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,13 +19,11 @@ from plmx.design.plan import Plan
 from plmx.design.reading import LARGEST
 from plmx.design.tally import Tally
 from plmx.errors import (
-    ArgumentError,
     NotFittedError,
     PlmxError,
     TooFewRowsError,
     check_choice,
     check_count,
-    suggestion,
     warn_of_convergence,
 )
 from plmx.estimators.inputs import extra_columns, model_terms, with_extras
@@ -43,15 +39,6 @@ from plmx.inference.fit import Fit
 from plmx.passes.local import CHUNK_ROWS
 from plmx.passes.spread import pass_over
 from plmx.passes.threads import serial_blas, thread_count
-
-
-@cache
-def _parameter_names(estimator: type) -> tuple[str, ...] | None:
-    """The constructor's arguments, or None if it takes any."""
-    parameters = list(inspect.signature(estimator.__init__).parameters.values())[1:]  # type: ignore[misc]
-    if any(own.kind is own.VAR_KEYWORD for own in parameters):
-        return None
-    return tuple(own.name for own in parameters)
 
 
 class Estimator(Plots, Scoring, RegressorMixin, Saving):
@@ -76,15 +63,6 @@ class Estimator(Plots, Scoring, RegressorMixin, Saving):
     # Whether rows are summed in plain doubles, and the fit is the same from any origin.
     _plain_sums: ClassVar[bool] = True
     _stream: Stream
-
-    def __new__(cls, *args: Any, **keywords: Any) -> Self:
-        names = _parameter_names(cls)
-        for keyword in keywords:
-            if names is not None and keyword not in names:
-                raise ArgumentError(
-                    f"{cls.__name__} has no argument {keyword!r}. {suggestion(keyword, names)}"
-                )
-        return super().__new__(cls)
 
     @abstractmethod
     def _start(self, plan: Plan) -> tuple[Plan, State, int]:

@@ -1,6 +1,7 @@
 """Turns the arguments of `fit`, with or without a formula, into terms and tables."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -30,27 +31,40 @@ def model_terms(
     linear. `reserved` columns, such as the weights, are not predictors unless a formula says so.
     `response` stands in for a missing left side. It is True if y was passed beside the table.
     """
-    predictors = [name for name in names if name not in reserved]
+    if not (formula is None or isinstance(formula, str)):
+        raise PlmxError(f"formula must be text such as 'y ~ x + s(z)', not {formula!r}.")
+    predictors = tuple(name for name in names if name not in reserved)
+    listed = smooths if formula is None else ()
+    axes = tuple(tuple(_column(own, predictors) for own in s) for s in listed)
+    if response is True:
+        name = "y"
+        while name in names:
+            name += "_"
+        response = Variable.of(Name(name))
+    return _expanded(formula, axes, predictors, response or None)
+
+
+# A bootstrap or a cross-validation fits one formula many times.
+@lru_cache(maxsize=32)
+def _expanded(
+    formula: str | None,
+    smooths: tuple[tuple[str, ...], ...],
+    predictors: tuple[str, ...],
+    response: Variable | None,
+) -> Terms:
     left: Node | None = None
     if formula is None:
-        calls = [Call("s", tuple(Name(_column(own, predictors)) for own in s)) for s in smooths]
+        calls = [Call("s", tuple(map(Name, own))) for own in smooths]
         right: Node = Chain(Dot(), tuple(("+", call) for call in calls)) if calls else Dot()
-    elif isinstance(formula, str):
-        left, right = parse(formula)
     else:
-        raise PlmxError(f"formula must be text such as 'y ~ x + s(z)', not {formula!r}.")
-    if left is None and isinstance(response, Variable):
-        left = response.expression
+        left, right = parse(formula)
     if left is None:
-        if not response:
+        if response is None:
             raise PlmxError(
                 "With no response in a formula, fit requires y to be passed, "
                 "but the target y is None."
             )
-        name = "y"
-        while name in names:
-            name += "_"
-        left = Name(name)
+        left = response.expression
     return expand(left, right, predictors)
 
 

@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from plmx.arrays import Floats
 from plmx.data.sources import Source
@@ -15,6 +14,7 @@ from plmx.design.blocks import Block
 from plmx.design.plan import Plan
 from plmx.design.reading import read_new_rows
 from plmx.inference.fit import Fit
+from plmx.inference.frames import frame_of
 from plmx.passes.local import CHUNK_ROWS
 from plmx.passes.threads import ordered_map
 
@@ -65,7 +65,7 @@ class ByRow:
         values = self._values(source)
         if len(self.names) == 1:
             return values[0]
-        return pd.DataFrame(values.T, index=index, columns=list(self.names), copy=False)
+        return frame_of(values, self.names, index)
 
     def __call__(self, table: Any) -> Floats:
         return self._values(Source(table))

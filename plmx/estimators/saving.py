@@ -7,10 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 from plmx import registry
 from plmx.errors import PlmxError
+from plmx.estimators.arguments import Arguments
 from plmx.estimators.plugin_state import PluginState
 from plmx.estimators.stream import Stream
 from plmx.saving import archive, migrations, rules
@@ -49,7 +48,7 @@ SCHEMA = Schema(
 )
 
 
-class Saving(BaseEstimator):
+class Saving(Arguments):
     """A model is its arguments and its stream."""
 
     _stream: Stream

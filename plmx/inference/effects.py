@@ -24,6 +24,7 @@ from plmx.formula.syntax import Name
 from plmx.formula.terms import Variable
 from plmx.inference.coefficients import critical_value, interval_columns
 from plmx.inference.fit import Fit
+from plmx.inference.frames import frame_of
 from plmx.linalg import quadratic_forms
 
 
@@ -73,15 +74,15 @@ def effect_table(
     plan: Plan, tally: Tally, values: Mapping[int, Values], columns: dict[str, Floats]
 ) -> pd.DataFrame:
     """Some variables, by their positions in the plan, beside the columns of their intervals."""
-    covariates = {}
-    for slot, own in values.items():
-        label = plan.variables[slot].label
-        if isinstance(own, Factor):
-            covariates[label] = own.labels[own.codes]
-        else:
-            covariates[label] = as_times(own) if tally.kinds[slot] == "dates" else own
-    # Joined, not merged: a covariate may itself be called "se".
-    return pd.concat([pd.DataFrame(covariates), pd.DataFrame(columns)], axis=1)
+    numbers = {slot: own for slot, own in values.items() if tally.kinds[slot] == "numbers"}
+    names = (*plan.labels(tuple(numbers)), *columns)
+    table = frame_of(np.array([*numbers.values(), *columns.values()]), names)
+    for position, (slot, own) in enumerate(values.items()):
+        if slot not in numbers:
+            shown = own.labels[own.codes] if isinstance(own, Factor) else as_times(own)
+            # A covariate may itself be called "se".
+            table.insert(position, plan.variables[slot].label, shown, allow_duplicates=True)
+    return table
 
 
 def find_term(plan: Plan, tally: Tally, term: str) -> tuple[int, list[Label]]:

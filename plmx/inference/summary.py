@@ -95,6 +95,8 @@ class Summary:
 
 
 def _wrapped(text: str, opening: str = "") -> list[str]:
+    if 0 < len(text) <= _WIDTH - len(opening) and text.isprintable():
+        return [(opening + text).rstrip()]
     return textwrap.wrap(
         text,
         _WIDTH,
@@ -129,6 +131,8 @@ def _statistic_lines(statistics: dict[str, str]) -> list[str]:
 
 def _width(text: str) -> int:
     """How many columns of a terminal the text takes."""
+    if text.isascii():
+        return len(text)
     return sum(
         1 + (unicodedata.east_asian_width(letter) in "WF")
         for letter in text

@@ -40,7 +40,8 @@ def coefficient_table(fit: Fit, plan: Plan, full: bool) -> TextTable:
     terms = [plan.terms.linear[term].label if term >= 0 else None for term, _ in keys]
     shown = _shown(terms, full, "coef_table()")
     places = [own for own in shown if isinstance(own, int)]
-    intervals = table[["estimate", "se", "lower", "upper"]].to_numpy()[places]
+    columns = dict(zip(table.columns.tolist(), table.to_numpy().T, strict=True))
+    intervals = np.array([columns[own] for own in ("estimate", "se", "lower", "upper")]).T[places]
     texts, rows = iter(digits.to_their_errors(intervals)), []
     for place in shown:
         if isinstance(place, str):
@@ -55,8 +56,8 @@ def coefficient_table(fit: Fit, plan: Plan, full: bool) -> TextTable:
                 and (first := levels[slot].ordered()[0],) != keys[place][1]
             ):
                 rows.append([f"{terms[place]}[{label_text(first)}]", "baseline", *[""] * 5])
-        own, (estimate, *rest) = table.iloc[place], next(texts)
-        test = [_TWO_DECIMALS(own.statistic), digits.p_value(own.p_value)]
+        estimate, *rest = next(texts)
+        test = [_FORMATS[own](columns[own][place]) for own in ("statistic", "p_value")]
         rows.append([coefficients.names[place], estimate or "aliased", *rest, *test])
     heading = ["estimate", "se", "2.5%", "97.5%", "z" if np.isinf(coefficients.df) else "t", "p"]
     caption = f"Coefficients (standard errors: {coefficients.covariance_name})"
@@ -65,18 +66,17 @@ def coefficient_table(fit: Fit, plan: Plan, full: bool) -> TextTable:
 
 def smooth_table(fit: Fit, plan: Plan, full: bool) -> TextTable:
     table = fit.smooth_table()
+    names, columns = table.index.tolist(), table.columns.tolist()
     labels = [own.label for own in plan.terms.smooths]
-    terms = [
-        next((own for own in labels if name.startswith(f"{own}[")), name) for name in table.index
-    ]
-    formats = [_FORMATS.get(column, digits.number) for column in table.columns]
+    terms = [next((own for own in labels if name.startswith(f"{own}[")), name) for name in names]
+    formats = [_FORMATS.get(column, digits.number) for column in columns]
     cells = [
         [name, *(format(value) for format, value in zip(formats, values, strict=True))]
-        for name, *values in table.itertuples()
+        for name, values in zip(names, table.to_numpy(object), strict=True)
     ]
     shown = _shown(terms, full, "smooth_table()")
     rows = [cells[own] if isinstance(own, int) else [own] for own in shown]
-    heading = [{"statistic": "F", "p_value": "p"}.get(own, own) for own in table.columns]
+    heading = [{"statistic": "F", "p_value": "p"}.get(own, own) for own in columns]
     return TextTable.of("Smooths", heading, rows)
 
 

@@ -57,7 +57,7 @@ class LeastSquares:
     @property
     def kept(self) -> Mask:
         """Which columns have a coefficient. The response has none."""
-        return np.r_[self.steps.kept[:-1], False]
+        return np.append(self.steps.kept[:-1], False)
 
     @property
     def contrast(self) -> Floats:

@@ -10,6 +10,7 @@ from plmx._ext.extended import add_extended_gram
 from plmx.arrays import Floats
 from plmx.design.matrix import CONSTANT, Design, Key, key_positions, key_union, rekeyed
 from plmx.extended import MOST_INFLATION, ROUNDING, Extended
+from plmx.linalg import mirrored
 from plmx.summaries.gram import Gram
 
 _PLAIN_ROUNDING = 1e-15
@@ -61,7 +62,7 @@ class CrossProduct:
     def extended(cls, design: Design, weights: Floats | None) -> "CrossProduct":
         lower = np.zeros((2, len(design.keys), len(design.keys)))
         add_extended_gram(design.dense, design.index, design.value, weights, lower)
-        matrix = Extended(lower + np.tril(lower, -1).swapaxes(1, 2))
+        matrix = Extended(np.array([mirrored(own) for own in lower]))
         return cls(design.keys, matrix, ROUNDING * lower[0].diagonal(), np.inf)
 
     def select(self, keys: tuple[Key, ...]) -> "CrossProduct":
