@@ -1,6 +1,6 @@
-"""One read of a block that finds each column's range, and whether it holds a NaN."""
+"""Finds each column's range and whether it holds a NaN, and leaves out the incomplete rows."""
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
 
 from common cimport TILE, Column, bits_of, dispatched, from_bits, load
 
@@ -48,3 +48,25 @@ def column_ranges(arrays, Py_ssize_t n_rows, double[:, ::1] out):
     for j in range(columns.count):
         out[0, j] = from_bits(flip(lows[j]))
         out[1, j] = from_bits(flip(highs[j]))
+
+
+def kept_rows(arrays, const uint8_t[::1] keep, double[:, ::1] out):
+    """Copy the rows that `keep` marks to `out`, which has a line for each column and fits them."""
+    cdef Columns columns = Columns(arrays, keep.shape[0])
+    cdef Py_ssize_t[TILE] rows
+    cdef Py_ssize_t start = 0, n_done = 0, n_kept, i, j
+    cdef Column column
+    cdef double* line
+    with nogil:
+        while start < keep.shape[0]:
+            # Missing rows fall at random, so a branch on each would often be mispredicted.
+            n_kept = 0
+            for i in range(start, min(start + <Py_ssize_t> TILE, keep.shape[0])):
+                rows[n_kept] = i
+                n_kept += keep[i] != 0
+            for j in range(columns.count if n_kept else 0):
+                column, line = columns.at[j], &out[j, n_done]
+                for i in range(n_kept):
+                    line[i] = (<const double*> (column.data + rows[i] * column.stride))[0]
+            start += TILE
+            n_done += n_kept

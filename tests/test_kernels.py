@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from plmx._ext.cell_moments import add_moments, add_moved, evaluate_cubics
 from plmx._ext.gram import add_gram
-from plmx._ext.screen import column_ranges
+from plmx._ext.screen import column_ranges, kept_rows
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.solvers.local_fit import LocalSums, powers_of_distance, solve_local
 from plmx.summaries.grid import FINEST, Interpolant, occupied_cells
@@ -51,6 +51,16 @@ def test_column_ranges(values):
         assert np.isnan(out).any(axis=0).all()
     else:
         assert_array_equal(out, [[column.min()] * 2, [column.max()] * 2])
+
+
+@given(seeds, st.sampled_from([1, 255, 256, 257, 1000]), st.sampled_from([0, 0.01, 0.5, 1]))
+def test_kept_rows(seed, n_rows, share):
+    rng = np.random.default_rng(seed)
+    matrix, keep = rng.normal(size=(n_rows, 2)), rng.random(n_rows) < share
+    columns = [matrix[:, 0], matrix[::-1, 1], matrix[:, 1].copy(), np.broadcast_to(1.0, n_rows)]
+    out = np.empty((len(columns), keep.sum()))
+    kept_rows(columns, keep, out)
+    assert_array_equal(out, [own[keep] for own in columns])
 
 
 def test_kernels_refuse_columns_of_another_length():

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
-from plmx.arrays import Floats
+from plmx.arrays import Floats, Mask
 
 def column_ranges(arrays: Sequence[Floats], n_rows: int, out: Floats) -> None: ...
+def kept_rows(arrays: Sequence[Floats], keep: Mask, out: Floats) -> None: ...

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg.blas import ddot
 
-from plmx._ext.screen import column_ranges
+from plmx._ext.screen import column_ranges, kept_rows
 from plmx.arrays import Floats, Mask
 from plmx.data.columns import (
     Column,
@@ -65,7 +65,7 @@ def read_kept(plan: Plan, table: Table, first_row: int = 0) -> tuple[Block, Mask
     if not n_obs:
         return Block(0, {}, Tally(0, n_dropped, n_weightless, empty=reader.empty())), keep
 
-    values = {slot: take(own, keep) for slot, own in reader.values.items()}
+    values = reader.kept(keep)
     if keep is not None or ranges is None:
         ranges = reader.checked_ranges(values, keep, n_obs)
     if plan.domain is not None:
@@ -125,7 +125,7 @@ def read_new_rows(
                     )
                 keep = ~rows if keep is None else keep & ~rows
     n_rows = table.n_rows if keep is None else int(np.count_nonzero(keep))
-    values = {slot: take(own, keep) for slot, own in reader.values.items()}
+    values = reader.kept(keep)
     if n_rows:
         for slot, kind in kinds.items():
             fitted.check_kind(slot, kind, plan)
@@ -230,6 +230,18 @@ class _Reader:
                 )
             dropped = missing if dropped is None else dropped | missing
         return None if dropped is None else ~dropped
+
+    def kept(self, keep: Mask | None) -> dict[int, Values]:
+        """The variables in some rows, or in all for None."""
+        numbers = {slot: own for slot, own in self.values.items() if not isinstance(own, Factor)}
+        if keep is not None:
+            lines = np.empty((len(numbers), np.count_nonzero(keep)))
+            kept_rows([*numbers.values()], keep, lines)
+            numbers = dict(zip(numbers, lines, strict=True))
+        return {
+            slot: numbers[slot] if slot in numbers else take(own, keep)
+            for slot, own in self.values.items()
+        }
 
     def empty(self) -> frozenset[str]:
         return frozenset(name for name, own in self._columns.items() if missing_rows(own).all())
