@@ -25,7 +25,11 @@ class Scan:
     exclusive: bool = False
 
     def tables(self, columns: Sequence[str]) -> Iterable[Any]:
-        return self.run(list(columns), max(min(_BATCH_VALUES // len(columns), _MOST_ROWS), 1024))
+        return self.run(list(columns), _batch_rows(len(columns)))
+
+
+def _batch_rows(n_columns: int) -> int:
+    return max(min(_BATCH_VALUES // max(n_columns, 1), _MOST_ROWS), 1024)
 
 
 def as_scan(data: Any) -> Scan | None:
@@ -80,7 +84,7 @@ def arrow_stream(data: Any) -> Iterable[Any] | None:
     if not hasattr(data, "__arrow_c_stream__"):
         return None
     reader = _pyarrow("Arrow streams").RecordBatchReader.from_stream(data)
-    return _joined(reader, _BATCH_VALUES // max(len(reader.schema), 8), reader.schema.metadata)
+    return _joined(reader, _batch_rows(len(reader.schema)), reader.schema.metadata)
 
 
 def _pyarrow(needed_by: str) -> Any:
