@@ -98,12 +98,8 @@ PEERS = {
 }
 
 
-def axis(cell):
-    if cell.input != "base":
-        return "inputs"
-    if cell.operation in SCALING or cell.rows == GROWTH[0]:
-        return "scaling"
-    return "operations" if cell.interface == "pandas" else "interfaces"
+def is_scaling(cell):
+    return cell.input == "base" and (cell.operation in SCALING or cell.rows == GROWTH[0])
 
 
 def cells(sizes=(*SIZES, GROWTH[0])):
@@ -125,7 +121,7 @@ def cells(sizes=(*SIZES, GROWTH[0])):
 
 def beside(cell):
     """The peers' tasks. One serves every interface, and every estimator of the same shape."""
-    if not cell.offered or axis(cell) == "scaling":
+    if not cell.offered or is_scaling(cell):
         return []
     return [
         cell._replace(who=name, interface="pandas")

@@ -13,11 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.wide.cells import PEERS
+from benchmarks.wide.cells import PEERS, SCALING
 from benchmarks.wide.inputs import make
 from benchmarks.wide.ours import Ours
+from benchmarks.wide.sampling import shares
 
 BUDGET = 0.15
+_LONGEST_PROFILED = 5
 
 
 def contender(task, folder):
@@ -43,7 +45,7 @@ def best(call, fresh, first, budget):
     return np.min(times, axis=0).tolist()
 
 
-def measure(job, send):
+def measure(job, send, profiled):
     arguments = job.fresh()
     send("timing")
     first, result = once(job.call, arguments)
@@ -57,6 +59,8 @@ def measure(job, send):
     if job.floor:
         name, call = job.floor
         found |= {"floor": name, "floor_wall": best(call, tuple, once(call)[0], BUDGET / 10)[0]}
+    if profiled and wall < _LONGEST_PROFILED:
+        found["shares"] = shares(job.call, job.fresh, BUDGET / 2)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return found | {"resident": peak * (1 if sys.platform == "darwin" else 1024)}
 
@@ -70,7 +74,8 @@ def serve(tasks, folder, pipe):
     own = cache(lambda: contender(tasks[0], folder))
     for task in tasks:
         try:
-            pipe.send(measure(own().job(task.operation, task.interface), pipe.send))
+            profiled = task.who not in PEERS and task.operation not in SCALING
+            pipe.send(measure(own().job(task.operation, task.interface), pipe.send, profiled))
         except Exception as error:
             reason = " ".join(f"{type(error).__name__}: {error}".split())
             pipe.send({"status": "failed", "reason": reason[:300]})

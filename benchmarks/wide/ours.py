@@ -67,13 +67,13 @@ class Ours:
 
     def reading(self, n_written=0):
         frame = self.data.frame
-        numbers = [own.to_numpy() for _, own in frame.select_dtypes("number").items()]
+        numbers = frame.select_dtypes("number").columns.tolist()
         text = [frame[own] for own in self.data.factors + self.data.random]
         used = numbers[:-1] if n_written else numbers
 
         def floor():
             return (
-                [own.max() for own in used],
+                [frame[own].to_numpy().max() for own in used],
                 [pd.factorize(own) for own in text],
                 np.ones((n_written, len(frame))),
             )

@@ -1,8 +1,8 @@
-"""Print the tables of the wide benchmark, worst ratios first, and draw its chart."""
+"""Print the tables of the wide benchmark, and draw its chart."""
 
 import argparse
-from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import median
 
 from matplotlib.figure import Figure
 
@@ -49,6 +49,11 @@ def row(race):
     )
 
 
+def profile(race):
+    shares = list(race.ours.get("shares", {}).items())[:3]
+    return ", ".join(f"{name.removeprefix('solvers.')} {own:.0%}" for name, own in shares)
+
+
 def scaling(known):
     def figure(tasks, name, show):
         found = [known.get(own) for own in tasks]
@@ -72,12 +77,12 @@ def scaling(known):
 
 def draw(races, path):
     figure, names = Figure((9, 5), layout="constrained"), list(cells.SHAPES)
-    axes, sizes = figure.subplots(), sorted({own.cell.rows for own in races})
+    axes, sizes = figure.subplots(), cells.SIZES
     for j, rows in enumerate(sizes):
         shift = 0.6 * ((j + 0.5) / len(sizes) - 0.5)
         axes.plot([], [], "o", color=f"C{j}", label=f"{rows:,} rows")
         for own in races:
-            if own.cell.rows == rows:
+            if size_of(own.cell) == rows:
                 height = names.index(own.cell.who) + shift
                 axes.plot(own.ratio, height, own.bound or "o", color=f"C{j}", alpha=0.6)
     axes.axvline(TARGET, color="black", linewidth=1)
@@ -88,37 +93,71 @@ def draw(races, path):
     figure.savefig(path)
 
 
+def standing(race):
+    if race.bound is None:
+        return "No ratio"
+    if race.ratio >= TARGET and race.bound != "<":
+        return "At the target"
+    return "Under the target" if race.ratio < TARGET and race.bound != ">" else "Not settled"
+
+
+def size_of(cell):
+    """The size that a cell stands for, which some inputs cannot reach."""
+    return min(own for own in cells.SIZES if own >= cell.rows or own == cells.SIZES[-1])
+
+
+def overview(races):
+    for who in [*cells.SHAPES, "all"]:
+        row = [who]
+        for size in cells.SIZES:
+            rated = [
+                own
+                for own in races
+                if who in (own.cell.who, "all")
+                and size_of(own.cell) == size
+                and own.bound is not None
+            ]
+            met = sum(standing(own) == "At the target" for own in rated)
+            middle = f", median {median(own.ratio for own in rated):.1f}x" if rated else ""
+            row.append(f"{met} of {len(rated)}{middle}")
+        yield row
+
+
+def print_cells(name, races):
+    heading = ["Work", "Rows", "plmx", "Peer", "Ratio", "Errors", "Standard errors", "Floor"]
+    print(f"\n## {name}")
+    if name in ("At the target", "No ratio"):
+        print_table(["Estimator", *heading], map(row, races))
+    else:
+        print_table(
+            ["Estimator", *heading, "Profile"], [(*row(own), profile(own)) for own in races]
+        )
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser("python -m benchmarks.wide.report", description=__doc__)
     parser.add_argument("--file", type=Path, default=results.FILE)
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall")
-    parser.add_argument("--worst", type=int, help="print only this many cells, in one table")
+    parser.add_argument("--worst", type=int, help="print only this many cells")
     options = parser.parse_args(arguments)
     known = results.read(options.file)
-    measured = [own for own in known if own.who in cells.SHAPES and cells.axis(own) != "scaling"]
+    measured = [own for own in known if own.who in cells.SHAPES and not cells.is_scaling(own)]
+    measured.sort(key=lambda own: (own.who, work(own), own.rows))
     races = [Race.of(own, known, options.clock) for own in measured]
-    rated = sorted((own for own in races if own.bound is not None), key=lambda own: own.ratio)
-    ordered = rated + [own for own in races if own.bound is None]
+    rated = [own for own in races if own.bound is not None]
+    if options.worst:
+        print_cells("Worst", sorted(rated, key=lambda own: own.ratio)[: options.worst])
+        return
 
-    under = Counter(own.bound == ">" for own in rated if own.ratio < TARGET)
-    statuses = Counter(own.ours["status"] for own in races)
-    print(f"{len(races)} cells:", ", ".join(f"{n} {name}" for name, n in statuses.items()) + ".")
-    print(
-        f"Of {len(rated)} with a ratio by {options.clock} time, {under[False]} are under {TARGET}x,"
-        f" and {under[True]} more have a lower bound under it. In a pair, the peer comes first."
-    )
-    heading = ["Work", "Rows", "plmx", "Peer", "Ratio", "Errors", "Standard errors", "Floor"]
-    tables = defaultdict(list)
-    for own in ordered[: options.worst]:
-        tables["worst" if options.worst else cells.axis(own.cell)].append(row(own))
-    for name, rows in sorted(tables.items()):
-        print(f"\n### {name.title()}")
-        print_table(["Estimator", *heading], rows)
-
-    print("\n### Scaling")
+    print(f"## Cells at {TARGET}x or more")
+    print_table(["Estimator", *(f"{own:,} rows" for own in cells.SIZES)], overview(races))
+    print("\n## Scaling")
     sizes = [f"{name} at {rows:,}" for name in ("Fit", "Memory") for rows in cells.GROWTH]
     print_table(["Estimator", *sizes[:2], "Growth", *sizes[2:], "Two threads"], scaling(known))
-    print("\n### Not offered")
+    for name in ("Under the target", "Not settled", "At the target", "No ratio"):
+        if found := [own for own in races if standing(own) == name]:
+            print_cells(name, found)
+    print("\n## Not offered")
     missing = [(who, ", ".join(sorted(own))) for who, own in cells.NOT_OFFERED.items()]
     print_table(["Estimator", "Operations and inputs"], missing)
     failures = [
@@ -127,7 +166,7 @@ def main(arguments=None):
         if found["status"] == "failed"
     ]
     if failures:
-        print("\n### Failures")
+        print("\n## Failures")
         print_table(["Estimator or peer", "Work", "Rows", "Outcome"], failures)
     if rated:
         draw(rated, options.file.with_suffix(".png"))
