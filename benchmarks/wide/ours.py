@@ -82,8 +82,8 @@ class Ours:
 
     def fit_floor(self):
         data = self.data
-        # The matrix is a copy, for which the largest input leaves no room.
-        if data.smooths or data.factors or data.frame.size > 10**8:
+        # With few columns, reading them takes longer than their products.
+        if len(data.linear) < 100:
             return self.reading()
         X = data.frame.to_numpy()
         return "X'X", lambda: X.T @ X
