@@ -9,7 +9,7 @@ from plmx.arrays import Floats
 # An axis is skewed if it reaches this many times further on one side of its median, and has two
 # long tails if both reach this many interquartile ranges.
 _SKEW, _REACH = 6.0, 5.0
-_LEAST_VALUES, _LEAST_WIDTH = 20, 1e-120
+_NEAR, _LEAST_VALUES, _LEAST_WIDTH = 8.0, 20, 1e-120
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,4 +50,7 @@ def _evening(values: Floats) -> tuple[float, float]:
         return 0.0, 0.0
     # In the log of the distance from this far past the short end, the median lies midway.
     gap = short * max(short / (long - short), 1e-6)
-    return values[0] - gap if median - values[0] == short else values[-1] + gap, gap / 4
+    end, side = (values[0], 1.0) if median - values[0] == short else (values[-1], -1.0)
+    # Powers and logs of a variable are steepest at zero, so that is the centre if it is near.
+    gap = side * end if gap / _NEAR < side * end < gap * _NEAR else gap
+    return end - side * gap, gap / 4

@@ -82,6 +82,7 @@ def test_only_long_tails_are_warped():
     points = np.array([1e9 + np.exp(2 * z[0]), -np.exp(z[1]), np.sinh(3 * z[2]), uniform])
     warped = Warp.of(points)(points)
     assert_array_equal(warped[3], uniform)
+    assert_array_equal(Warp.of(points).centre[:2] == 0, [False, True])
     assert min(abs(np.corrcoef(*pair)[0, 1]) for pair in zip(warped, z, strict=False)) > 0.98
 
 

@@ -1,5 +1,7 @@
 """Chooses the reconstruction's kernel, on samples of the rows that grow while they are cheap."""
 
+import numpy as np
+
 from plmx.arrays import Floats
 from plmx.design.warp import Warp
 from plmx.solvers.bayes.knot_rows import KnotRows
@@ -30,7 +32,7 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
 
     part = first_sample(sample)
     rows, warps = KnotRows.of(part.block, sample.plan), [settings.given_warp]
-    if settings.warp is True and settings.shapes_kernel and (warp := Warp.of(rows.points)):
+    if settings.warp is True and settings.shapes_kernel and (warp := _warp_for(sample)):
         warps.append(warp)
     tuner, best = _best_of([tuner_for(rows, own) for own in warps], settings.smoothness[0], knots)
     while part.step > sample.step:
@@ -49,6 +51,14 @@ def tune(sample: Thinned, settings: Settings, knots: Floats | None, n_threads: i
             break
         best = other
     return tuner.finished(tuner.detailed(best) if seeks_detail else best)
+
+
+def _warp_for(sample: Thinned) -> Warp | None:
+    """It must suit the ends of all the rows, which lie far past those of the first few."""
+    block, axes = sample.block, list(sample.plan.smooths[0])
+    every = slice(None, None, -(-block.n_rows // FIRST_ROWS))
+    points = [own[every] for own in block.numbers(axes)]
+    return Warp.of(np.hstack([points, block.tally.ranges[:, axes].T]))
 
 
 def _best_of(tuners: list[Tuner], nu: float, knots: Floats | None) -> tuple[Tuner, Candidate]:
