@@ -1,7 +1,8 @@
 """BayesianPLM against scikit-learn's Gaussian process and mgcv's bam, in three smooth variables.
 
 plmx is timed to `coef_table()`. scikit-learn is given the true slopes, and bam its data in R.
-RMSE is that of f at new points. Name tables on the command line to run only those.
+RMSE is that of f at new points. On the kinked surface bam also gets larger bases, which bring its
+error nearer to ours. Name tables on the command line to run only those.
 """
 
 import os
@@ -13,13 +14,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.timing import best_time, duration, print_machine, print_table
+from benchmarks.wide.inputs import make
 from plmx import BayesianPLM
 from plmx.datasets import surface_case
 from r_compare.bridge import from_r, load, prepare
 
 SMOOTH = surface_case("smooth")
 FORMULA, AXES, AT = SMOOTH.formula, SMOOTH.smooth_columns, SMOOTH.points(5000, 12345)
-TENSOR = "y ~ x1 + x2 + te(u1, u2, u3, k = 7)"
+TENSOR, SIZES = "y ~ x1 + x2 + te(u1, u2, u3, k = {})", (7, 9, 11)
 SIDE_BY_SIDE = ["Surface", "Rows", "Peer", "plmx", "Ratio", "Target", "Peer's RMSE", "RMSE"]
 
 
@@ -56,18 +58,41 @@ def against_scikit_learn():
         yield beside(case, frame, "scikit-learn", theirs, peer.predict(AT[AXES].to_numpy()), "30x")
 
 
-def against_bam():
+def timed_bam(formula, frame, at):
+    """bam's threads clash with those of R's BLAS. It gets the better of the two ways."""
     load("mgcv")
+    runs = [best_time(prepare(peers.bam(1), data=frame, formula=formula), 0, 2)]
+    with threadpool_limits(1, "blas"):
+        threaded = prepare(peers.bam(os.cpu_count()), data=frame, formula=formula)
+        runs.append(best_time(threaded, 0, 2))
+    seconds, fit = min(runs, key=lambda own: own[0])
+    return seconds, from_r(prepare("c(predict(fit, at, discrete = FALSE))", fit=fit, at=at)())
+
+
+def against_bam():
     for case in map(surface_case, ("smooth", "wiggly", "kinked")):
         frame = case.sample(100_000, 0)
-        # bam's threads clash with those of R's BLAS. It gets the better of the two ways.
-        runs = [best_time(prepare(peers.bam(1), data=frame, formula=TENSOR), 0, 2)]
-        with threadpool_limits(1, "blas"):
-            threaded = prepare(peers.bam(os.cpu_count()), data=frame, formula=TENSOR)
-            runs.append(best_time(threaded, 0, 2))
-        theirs, fit = min(runs, key=lambda own: own[0])
-        estimate = from_r(prepare("c(predict(fit, at, discrete = FALSE))", fit=fit, at=AT)())
-        yield beside(case, frame, "bam", theirs, estimate, "2x")
+        for size in SIZES if case.shape == "kinked" else SIZES[:1]:
+            theirs, estimate = timed_bam(TENSOR.format(size), frame, AT)
+            yield beside(case, frame, f"bam, k = {size}", theirs, estimate, "2x")
+
+
+def flights():
+    """Nearly all of a delay is noise, so it takes all the other flights to tell fits apart."""
+    data = make("flights", "surface", 330_000)
+    frame, new = data.frame[:100_000].dropna(), data.frame[100_000:].dropna()
+    new = new[new.carrier.isin(frame.carrier)]
+
+    def row(name, seconds, estimate):
+        return name, duration(seconds), f"{np.mean((estimate - new.y) ** 2):.2f}"
+
+    for most in (20, 1000):
+        model = BayesianPLM(data.formula(surface="s({})"), max_knots=most)
+        seconds, _ = best_time(lambda model=model: model.fit(frame).coef_table(), 2)
+        yield row(f"plmx, {model.n_knots_} knots", seconds, model.predict(new))
+    for size in (5, 20, 30):
+        formula = data.formula(surface=f"te({{}}, k = {size})")
+        yield row(f"bam, k = {size}", *timed_bam(formula, data.coded(frame), data.coded(new)))
 
 
 def growth():
@@ -84,6 +109,7 @@ def growth():
 
 TABLES = [
     (SIDE_BY_SIDE, [against_scikit_learn, against_bam]),
+    (["Fit to 100,000 flights", "Time", "Held-out squared error"], [flights]),
     (["Rows", "Knots", "Fit", "Memory beyond the input"], [growth]),
 ]
 

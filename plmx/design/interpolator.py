@@ -68,13 +68,16 @@ class Interpolator:
         order = np.r_[order[:rank], np.sort(order[rank:])].astype(np.intp)
         ordered = replace(correlation, knots=correlation.knots[:, order])
         lagrange = np.linalg.pinv(trend[:, order[:rank]])
-        linear = lagrange @ trend[:, order[rank:]]
-        matrix = ordered.at(ordered.knots)
-        matrix.flat[:: len(matrix) + 1] += JITTER
-        half = matrix[rank:, :rank] - 0.5 * linear.T @ matrix[:rank, :rank]
-        contrasts = matrix[rank:, rank:] - np.hstack([half, linear.T]) @ np.vstack([linear, half.T])
-        inverse = inverse_factor(contrasts)
-        return cls(ordered, order, lagrange, np.hstack([-inverse @ linear.T, inverse]))
+        return cls(ordered, order, lagrange, _whitener(ordered, lagrange @ trend[:, order[rank:]]))
+
+    def moved(self, logs: Floats) -> "Interpolator":
+        """The same knots, with `Correlation.moved`."""
+        ordered = self.correlation.moved(logs)
+        return Interpolator(ordered, self.order, self.lagrange, _whitener(ordered, self._linear))
+
+    @cached_property
+    def _linear(self) -> Floats:
+        return self.lagrange @ self.trend(self.correlation.knots[:, len(self.lagrange) :])
 
     @property
     def knots(self) -> Floats:
@@ -141,6 +144,16 @@ class Interpolator:
         linear = self.lagrange @ self.trend(points, axis)
         cross = 2 * anchors.at(points, axis=axis) - among @ linear
         return linear, cross, features - own_features @ linear
+
+
+def _whitener(ordered: Correlation, linear: Floats) -> Floats:
+    """`linear` has the weights with which the anchors interpolate at the other knots."""
+    rank, matrix = len(linear), ordered.at(ordered.knots)
+    matrix.flat[:: len(matrix) + 1] += JITTER
+    half = matrix[rank:, :rank] - 0.5 * linear.T @ matrix[:rank, :rank]
+    contrasts = matrix[rank:, rank:] - np.hstack([half, linear.T]) @ np.vstack([linear, half.T])
+    inverse = inverse_factor(contrasts)
+    return np.hstack([-inverse @ linear.T, inverse])
 
 
 def _trend(knots: Floats, points: Axes, axis: int | None = None) -> Floats:

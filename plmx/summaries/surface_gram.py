@@ -1,7 +1,9 @@
 """The cross-product of the linear columns, a surface's trend and its features."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -71,28 +73,38 @@ def surface_keys(basis: Interpolator) -> tuple[tuple[Key, ...], tuple[Key, ...]]
     return keys[:n_axes], keys[n_axes:]
 
 
-def surface_gram(plan: Plan, basis: Interpolator, block: Block) -> SurfaceGram:
+def surface_gram(
+    plan: Plan, basis: Interpolator, block: Block, over: Callable[..., Iterable[Any]] = map
+) -> SurfaceGram:
+    """`over` maps a function over the tiles, and may use threads if it keeps their order."""
     points = np.array(block.numbers(plan.smooths[0]))
     design = Design.of(block, plan).with_axes(basis.trend(points)[1:])
     linear = Gram.of(design, block.weights)
     size, n_dense = len(linear.keys), 1 + len(design.dense)
     roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
-    dense = (np.array([np.ones(block.n_rows), *design.dense]).T - linear.shift[:n_dense]).T * roots
+    dense = np.empty((n_dense, block.n_rows))
+    for line, values, shift in zip(dense, (1.0, *design.dense), linear.shift, strict=False):
+        np.subtract(values, shift, out=line)
+        line *= roots
     ties = Ties.of(points, roots)
     dense = ties.gathered(dense)
     coded = ties.gathered(coded_columns(design, roots)).tocsc() if len(design.index) else None
 
-    own, cross = np.zeros((basis.n_features,) * 2), np.zeros((size, basis.n_features))
     tile = TILE_ROWS * max(1, 256 // len(basis.order))
     split = basis.split if len(ties.roots) > 4 * basis.n_features else None
-    for start in range(0, len(ties.roots), tile):
+
+    def products(start: int) -> tuple[Floats, Floats]:
         rows = slice(start, start + tile)
         at = ties.points[:, rows], ties.roots[rows]
         features = split.begun(basis.correlation.at(*at)) if split else basis.features(*at)
-        own += features @ features.T
+        cross = np.zeros((size, len(features))) if coded is None else coded[:, rows] @ features.T
         cross[:n_dense] += dense[:, rows] @ features.T
-        if coded is not None:
-            cross += coded[:, rows] @ features.T
+        return features @ features.T, cross
+
+    own, cross = np.zeros((basis.n_features,) * 2), np.zeros((size, basis.n_features))
+    for own_part, cross_part in over(products, range(0, len(ties.roots), tile)):
+        own += own_part
+        cross += cross_part
     if split:
         own, cross = split.finished(split.finished(own).T), split.finished(cross.T).T
         own = (own + own.T) / 2

@@ -14,6 +14,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern
 from plmx import BayesianPLM
 from plmx.datasets import surface_case
 from plmx.design.correlation import Correlation, Detail
+from plmx.design.interpolator import Interpolator
 from plmx.design.warp import Warp
 from plmx.solvers.bayes.knot_evidence import KnotEvidence
 from plmx.solvers.bayes.knot_rows import KnotRows
@@ -150,7 +151,9 @@ def test_joined_ties_and_sparse_levels_leave_the_evidence_as_it_is(monkeypatch):
     assert (quick.tied.shape, quick.width) == ((301, 103), 8)
     assert (plain.tied.shape, plain.width) == ((1200, 103), 102)
     knots, position = Correlation(2.5, SCALE, plain.points[:, :100]), np.log([*SCALE, 30])
-    ours, twin = (KnotEvidence(own, knots, Prior(), 1, position) for own in (quick, plain))
+    ours, twin = (
+        KnotEvidence(own, Interpolator.of(knots), Prior(), 1, position) for own in (quick, plain)
+    )
     assert ours.value == pytest.approx(twin.value, abs=1e-7)
     assert_allclose(ours.residuals, twin.residuals, atol=1e-8)
     for found, expected in zip(ours.slopes(), twin.slopes(), strict=True):
@@ -170,7 +173,7 @@ def test_gradients_match_finite_differences(nu, kind):
     evaluate = (
         partial(ProcessEvidence, rows, nu, prior)
         if exact
-        else partial(KnotEvidence, rows, knots, prior, 2)
+        else partial(KnotEvidence, rows, Interpolator.of(knots), prior, 2)
     )
     gradient, information = evaluate(position).slopes()
     steps = 1e-4 * np.eye(len(position))

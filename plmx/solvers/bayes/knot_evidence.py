@@ -6,11 +6,10 @@ S = e'e + a'a/ratio. The log evidence is -log|ratio A|/2 - shape log(rate + S/2)
 """
 
 import numpy as np
-from scipy.linalg import cho_solve
 from scipy.linalg.blas import dger
+from scipy.linalg.lapack import dpotrs
 
 from plmx.arrays import Floats
-from plmx.design.correlation import Correlation
 from plmx.design.interpolator import Interpolator
 from plmx.design.triangular import steady_cholesky
 from plmx.linalg import cholesky_inverse
@@ -21,6 +20,8 @@ from plmx.solvers.bayes.ridge import Ridge
 
 # Under this many products, threads cost more than they save.
 _THREAD_WORK = 1e7
+# The rows or correlations in a pair of parts. Smaller parts leave threads waiting for the GIL.
+_PAIR_ROWS, _PAIR_NUMBERS = 2048, 1 << 19
 
 
 def average_information(
@@ -43,19 +44,20 @@ class KnotEvidence:
     def __init__(
         self,
         rows: KnotRows,
-        correlation: Correlation,
+        basis: Interpolator,
         prior: Prior,
         n_threads: int,
         position: Floats,
         log_ratios: tuple[float, float] | None = None,
     ) -> None:
         self._rows, self._prior = rows, prior
-        self._basis = Interpolator.of(correlation.moved(position[:-1]))
+        self._basis = basis.moved(position[:-1])
         n_points = len(rows.ties.roots)
-        work = n_points * correlation.n_knots**2
+        work = n_points * len(basis.order) ** 2
         # The cuts do not depend on the threads, so neither does the result.
-        count = 1 if work < _THREAD_WORK else 2 * -(-n_points // 2048)
-        cuts = np.linspace(0, n_points, count + 1).astype(int)
+        pair = max(_PAIR_ROWS, _PAIR_NUMBERS // len(basis.order))
+        count = 1 if work < _THREAD_WORK else 2 * -(-n_points // pair)
+        cuts = [n_points * part // count for part in range(count + 1)]
         self._parts, self._n_threads = list(map(slice, cuts[:-1], cuts[1:])), n_threads
         self._features: list[Floats] = [np.empty(0)] * count
 
@@ -89,7 +91,7 @@ class KnotEvidence:
         return features @ features.T, features @ rows.tied[own]
 
     def _solve(self, right: Floats) -> Floats:
-        return cho_solve((self._factor, True), right, check_finite=False) if len(right) else right
+        return dpotrs(self._factor, right, lower=True)[0] if len(right) else right
 
     def _at_rows(self, weights: Floats) -> Floats:
         values = np.concatenate([weights @ own for own in self._features], axis=-1)

@@ -22,9 +22,10 @@ from plmx.solvers.bayes.settings import Settings
 from plmx.summaries.surface_gram import SurfaceGram, surface_gram
 from plmx.summaries.thinned import Thinned
 
-# The rows in one task of the pass.
-_BLOCK_ROWS = 8192
-# Ties save more in a longer one, and a wide cross-product is finished and merged less often.
+# The fewest rows in one task of the pass. Reading a block holds the GIL, so a long source gets
+# longer ones, up to this many numbers.
+_BLOCK_ROWS, _BLOCK_NUMBERS, _LEAST_BLOCKS = 8192, 1 << 19, 16
+# A wide cross-product is finished and merged less often in a long one, and ties save more.
 _LONG_BLOCK_ROWS = 4 * _BLOCK_ROWS
 # A stream of unknown length gets knots for at least this many rows.
 _STREAM_ROWS = 1_000_000
@@ -71,19 +72,23 @@ class Reconstruction:
             state = self._expecting(new, rows.n_threads)
         if state.basis is None:
             return state
-        summarise = partial(surface_gram, self.plan, state.basis.interpolator)
+        over = partial(ordered_map, n_threads=rows.n_threads)
+        summarise = partial(surface_gram, self.plan, state.basis.interpolator, over=over)
         sums = rows.reduce(summarise, state._block_rows())
         return replace(state, sums=merged(state.sums, sums))
 
     def _block_rows(self) -> int:
+        longest = max(_BLOCK_NUMBERS // len(self.plan.variables), _BLOCK_ROWS)
         if self.sample is None or self.basis is None:
-            return _BLOCK_ROWS
-        block = self.sample.block
+            return min(longest, _LONG_BLOCK_ROWS)
+        block, split = self.sample.block, self.basis.interpolator.split
         points = np.array(block.numbers(self.plan.smooths[0]))
         tied = Ties.of(points, np.ones(block.n_rows)).members is not None
+        if tied and split:
+            return max(2 * longest, _LONG_BLOCK_ROWS)
         wide = max(block.tally.widths(self.plan), default=0) > FEW_LEVELS
-        split = self.basis.interpolator.split and block.tally.n_obs > 8 * _LONG_BLOCK_ROWS
-        return _LONG_BLOCK_ROWS if tied or wide or split else _BLOCK_ROWS
+        least = _LONG_BLOCK_ROWS if tied or wide else _BLOCK_ROWS
+        return max(least, min(block.tally.n_obs // _LEAST_BLOCKS, longest))
 
     def merge(self, other: "Reconstruction") -> "Reconstruction":
         if other.basis is None:

@@ -25,6 +25,8 @@ _MOST_WORK = 3e9
 _LEAST_GAIN = 2.0
 # Up to this many knots and products, a doubling is cheap enough to try whatever the signs.
 _FEW_KNOTS, _LITTLE_WORK = 160, 6e7
+# Past this many, no evaluation is made for a gain that is likely to be slight.
+_MUCH_WORK = 5e8
 # The share of the posterior's variance that enough knots may leave out, and the rows to judge by.
 _ENOUGH, _PROBES = 0.2, 512
 # Residuals that hold this share of the squares about the flat columns may be only rounding.
@@ -147,15 +149,17 @@ class Tuner:
         return replace(search, lower=lower, upper=upper)
 
     def finished(self, best: Candidate) -> Candidate:
-        """The last steps, to a finer tolerance."""
-        if best.peak.prospect < FINE:
+        """The last steps, to a finer tolerance if they are cheap."""
+        work = len(self.rows.ties.roots) * best.correlation.n_knots**2
+        if best.peak.prospect < (FINE if work < _MUCH_WORK else _ROUGH):
             return best
         evaluate, search = self._evidence(best.correlation), self._search_for(best.correlation)
         starts = [best.peak] if best.peak.known else map(evaluate, [best.peak.position])
         return self._candidate(best.correlation, ascend(evaluate, starts, search, FINE))
 
     def _evidence(self, correlation: Correlation) -> Callable[..., KnotEvidence]:
-        return partial(KnotEvidence, self.rows, correlation, self._settings.prior, self._n_threads)
+        basis = Interpolator.of(correlation)
+        return partial(KnotEvidence, self.rows, basis, self._settings.prior, self._n_threads)
 
     def _candidate(self, correlation: Correlation, peak: Peak) -> Candidate:
         if self._settings.length_scale is None:
@@ -187,12 +191,6 @@ class Tuner:
         least = rows.least_squares + at_limit * _NO_NOISE * (rows.residuals @ rows.residuals)
         return bool(peak.residuals @ peak.residuals <= least)
 
-    def _left_out(self, candidate: Candidate) -> float:
-        """The variance that the knots leave out, over as much as enough knots may leave."""
-        basis = Interpolator.of(candidate.correlation)
-        small = small_leftover(basis, candidate.ratio * self.rows.mass)
-        return float(leftovers(basis, self.rows.points).mean() / small)
-
     def grown(self, best: Candidate, rival: float = -np.inf, explores: bool = True) -> Candidate:
         """Double the knots while that pays, and while it could lead past the value `rival`.
 
@@ -202,16 +200,14 @@ class Tuner:
         """
         points, correlation, shown = self.rows.points, best.correlation, 0
         while self._settings.grows_knots and not self._is_exact(best):
-            count, left_out = correlation.n_knots, self._left_out(best)
-            enough = left_out <= 1
+            count, signal = correlation.n_knots, best.ratio * self.rows.mass
+            enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
             few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
             # A cheap doubling that the knots need is taken whatever the residuals show. With too
             # few, a rival can seem to lead.
             taken = few and not enough and (explores or best.peak.value > rival > -np.inf)
             missing = taken or self.misses_detail(best)
-            # The evidence seldom gains as much as half of the variance that was left out.
-            hopeless = best.peak.value + left_out * _ENOUGH * count / 2 < rival
-            if not missing and (hopeless or (enough and not (few and explores))):
+            if enough and not (missing or (few and explores)):
                 break
             # Length scales that need no more knots say nothing of where the detail lies.
             blind = enough and missing
@@ -247,10 +243,14 @@ class Tuner:
         start = converted(best.peak.position, best.correlation.nu, nu)
         value = best.peak.value
         own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
-        # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
-        starved = own.correlation.n_knots <= _FEW_KNOTS // 2 and self.misses_detail(own)
-        close = own.peak.value > value - _CLOSE and not self._is_full(own.correlation)
-        return self.grown(own, value, explores=False) if starved or close else own
+        count, lead = own.correlation.n_knots, own.peak.value - value
+        if self.misses_detail(own):
+            # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
+            grows = lead > -_CLOSE or count <= _FEW_KNOTS // 2
+        else:
+            grows = lead > -_ROUGH and len(self.rows.ties.roots) * count**2 < _MUCH_WORK
+        grows &= not self._is_full(own.correlation)
+        return self.grown(own, value, explores=False) if grows else own
 
     def detailed(self, best: Candidate) -> Candidate:
         """With a second process, if the residuals hold detail and the evidence favours that.
