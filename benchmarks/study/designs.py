@@ -29,6 +29,8 @@ class Design:
     `dependent` gives each x a shape in z, and x1 that of the curve. `spread` is the noise's
     standard deviation as a function of x1 and z. Clusters share half the variance of x and of the
     noise, and if they are `aligned`, nearly all of z. `copies` repeats each row as a cluster.
+    `unbalanced` clusters have lognormal sizes. If some are `treated`, x1 marks that share of the
+    clusters, and x2 is constant within each.
     """
 
     dependent: bool = False
@@ -36,6 +38,8 @@ class Design:
     spread: object = None
     n_clusters: int = 0
     aligned: bool = False
+    unbalanced: bool = False
+    treated: float = 0.0
     copies: int = 1
     family: str = "gaussian"
 
@@ -57,9 +61,14 @@ class Design:
 
     def _sample(self, n_rows, n_groups, rng):
         group = np.arange(n_rows) % n_groups
+        if self.unbalanced and n_groups < n_rows:
+            sizes = rng.lognormal(0, 1.2, n_groups)
+            group[n_groups:] = rng.choice(n_groups, n_rows - n_groups, p=sizes / sizes.sum())
         z, normal = rng.random(n_rows), rng.standard_normal((5, n_rows))
         if self.n_clusters:
             normal = (normal + rng.standard_normal((5, n_groups))[:, group]) / np.sqrt(2)
+        if self.treated:
+            normal[:2] = group < self.treated * n_groups, rng.standard_normal(n_groups)[group]
         if self.aligned:
             z = (group + z) / n_groups
         g, x, noise = np.sin(2 * np.pi * z), normal[:4], normal[4]
@@ -101,5 +110,7 @@ ROBUST = [
     ("clusters", Design(n_clusters=50), (500,)),
     ("many-clusters", Design(n_clusters=500), (5000,)),
     ("aligned-clusters", Design(n_clusters=40, aligned=True), (400,)),
+    ("unbalanced-clusters", Design(n_clusters=40, unbalanced=True), (600,)),
+    ("treated-clusters", Design(n_clusters=30, treated=0.2), (300,)),
     ("copies", Design(copies=4), (800,)),
 ]

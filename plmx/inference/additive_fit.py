@@ -16,6 +16,7 @@ from plmx.errors import PlmxError
 from plmx.inference.coefficients import Coefficients
 from plmx.inference.fit import Fit
 from plmx.linalg import quadratic_forms
+from plmx.solvers.cluster_influence import ClusterInfluence
 
 # Draws of a curve's error, from which a simultaneous band gets its width.
 _DRAWS = 10_000
@@ -36,6 +37,7 @@ class AdditiveFit(Fit):
         noise: float,
         df: float,
         covariance_name: str,
+        clusters: ClusterInfluence | None,
     ) -> None:
         self.coordinates, self.tally, self.noise = coordinates, tally, noise
         self.estimate, self.covariance = coordinates.full(estimate), coordinates.full(covariance)
@@ -53,6 +55,7 @@ class AdditiveFit(Fit):
             self.covariance[:count, :count],
             df,
             covariance_name,
+            clusters,
         )
 
     @cached_property

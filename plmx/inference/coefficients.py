@@ -8,23 +8,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from plmx.arrays import Floats
+from plmx.arrays import Floats, Positions
 from plmx.design.matrix import Key
 from plmx.design.origins import about_zero, check_aliased
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
+from plmx.solvers.cluster_influence import ClusterInfluence
 
 _COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"])
 
 
-def critical_value(level: float, df: float) -> float:
+def _upper_share(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise PlmxError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
-    return float(stdtrit(df, (1 + level) / 2))
+    return (1 + level) / 2
 
 
-def interval_columns(estimate: Floats, se: Floats, multiple: float) -> dict[str, Floats]:
+def critical_value(level: float, df: float) -> float:
+    return float(stdtrit(df, _upper_share(level)))
+
+
+def interval_columns(estimate: Floats, se: Floats, multiple: Floats | float) -> dict[str, Floats]:
     margin = multiple * se
     return {"estimate": estimate, "se": se, "lower": estimate - margin, "upper": estimate + margin}
 
@@ -35,6 +40,7 @@ class Coefficients:
 
     The two are kept apart because `core` is well conditioned when the covariance is not.
     `df` is the degrees of freedom of t intervals, and `covariance_name` is for people to read.
+    With `clusters`, in the coordinates of `core`, each test has its own scale and fewer of those.
     """
 
     keys: tuple[Key, ...]
@@ -44,6 +50,7 @@ class Coefficients:
     core: Floats
     df: float
     covariance_name: str
+    clusters: ClusterInfluence | None = None
 
     @cached_property
     def covariance(self) -> Floats:
@@ -62,12 +69,31 @@ class Coefficients:
     def _index(self) -> pd.Index:
         return pd.Index(self.names, dtype=_COLUMNS.dtype)
 
+    def reference(self, lines: Floats, se: Floats) -> tuple[Floats | float, Floats | float]:
+        """The scale and degrees of freedom of t, for each column of lines like those of `core`."""
+        if self.clusters is None:
+            return 1.0, self.df
+        variances = np.nan_to_num(se) ** 2
+        found, df = self.clusters.referred(lines.T[:, None], variances[:, None, None], self.df)
+        ratios = np.divide(found[:, 0, 0], variances, np.ones(len(se)), where=variances > 0)
+        return np.sqrt(np.where(ratios > 0, ratios, 1.0)), df
+
+    def multiples(self, level: float, own: Positions, x: Floats, se: Floats) -> Floats | float:
+        """The standard errors in half an interval, for some coefficients times each column of x."""
+        if self.clusters is None:
+            return critical_value(level, self.df)
+        # Each column takes a number for each cluster.
+        pieces = (slice(start, start + 2048) for start in range(0, len(se), 2048))
+        found = (self.reference(self.lines[:, own] @ x[:, part], se[part]) for part in pieces)
+        return np.hstack([scale * stdtrit(df, _upper_share(level)) for scale, df in found])
+
     def table(self, level: float = 0.95) -> pd.DataFrame:
         se = self.se
         # An exact fit has nothing to test against.
         statistic = self.estimate / np.where(se > 0, se, np.nan)
-        interval = interval_columns(self.estimate, se, critical_value(level, self.df))
-        p_value = 2 * stdtr(self.df, -np.abs(statistic))
+        scale, df = self.reference(self.lines, se)
+        interval = interval_columns(self.estimate, se, scale * stdtrit(df, _upper_share(level)))
+        p_value = 2 * stdtr(df, -np.abs(statistic) / scale)
         return pd.DataFrame(
             np.array(
                 [self.estimate, se, statistic, p_value, interval["lower"], interval["upper"]]

@@ -45,15 +45,18 @@ def partial_effect(
         block = _for_each_level(block, by, by_levels)
         slots = (*slots, by) if len(by_levels) > 1 else slots
 
-    z, multiple = list(block.values.values()), critical_value(level, fit.coefficients.df)
+    z = list(block.values.values())
+    multiple: Floats | float = critical_value(level, fit.coefficients.df)
     if position < len(plan.smooths):
         estimate, se = fit.smooth_effect(position, z, axis)
         if simultaneous:
-            multiple = max(multiple, fit.band_multiple(position, z, axis, level))
+            multiple = np.maximum(multiple, fit.band_multiple(position, z, axis, level))
     elif simultaneous:
         raise PlmxError(f"Simultaneous bands are for smooths, and {term!r} is linear.")
     else:
-        estimate, se = _linear_effect(fit, plan, position - len(plan.smooths), block, axis)
+        estimate, se, multiple = _linear_effect(
+            fit, plan, position - len(plan.smooths), block, axis, level
+        )
     values = {slot: block.values[slot] for slot in slots}
     return effect_table(plan, tally, values, interval_columns(estimate, se, multiple))
 
@@ -160,8 +163,8 @@ def _by_label(plan: Plan, slots: tuple[int, ...], table: Table) -> Plan:
 
 
 def _linear_effect(
-    fit: Fit, plan: Plan, term: int, block: Block, axis: int | None
-) -> tuple[Floats, Floats]:
+    fit: Fit, plan: Plan, term: int, block: Block, axis: int | None, level: float
+) -> tuple[Floats, Floats, Floats | float]:
     """The term's columns times their coefficients. It is zero at zero, and at a baseline."""
     if axis is not None:
         slot = plan.linear[term][axis]
@@ -175,5 +178,6 @@ def _linear_effect(
     )
     estimate, covariance = coefficients.estimate[own], coefficients.covariance[np.ix_(own, own)]
     aliased = np.where(x[np.isnan(estimate)].any(axis=0), np.nan, 0.0)
-    variance = np.maximum(quadratic_forms(np.nan_to_num(covariance), x), 0.0)
-    return np.nan_to_num(estimate) @ x + aliased, np.sqrt(variance) + aliased
+    se = np.sqrt(np.maximum(quadratic_forms(np.nan_to_num(covariance), x), 0.0))
+    multiple = coefficients.multiples(level, own, x, se)
+    return np.nan_to_num(estimate) @ x + aliased, se + aliased, multiple

@@ -57,11 +57,18 @@ class Fit(ABC):
     ) -> list[Floats]:
         """The estimate, standard error and bounds of a mean, or of a new observation."""
         estimate, variance, noise = self.moments(block)
+        multiple: Floats | float = self.widening(level)
         if kind == "observation":
-            variance = variance + noise / self.mean_weight
+            own, variance = variance, variance + noise / self.mean_weight
+            if multiple != 1:
+                multiple = np.sqrt(1 + (multiple**2 - 1) * own / variance)
         estimate = estimate if offset is None else estimate + offset
-        multiple = critical_value(level, self.coefficients.df)
+        multiple = multiple * critical_value(level, self.coefficients.df)
         return [*interval_columns(estimate, np.sqrt(variance), multiple).values()]
+
+    def widening(self, level: float) -> float:
+        """The factor by which a mean's interval is wider than t makes it, for few clusters."""
+        return 1.0
 
     def smooth_effect(
         self, smooth: int, z: list[Any], derivative: int | None

@@ -45,10 +45,11 @@ class GAMFit(AdditiveFit):
             )
         known, scale = self.family.known_scale, solution.scale
         inverse, df, n_clusters = solution.inverse, np.inf if known else n_rows - self.edf, 0
-        covariance = scale * inverse
+        covariance, clusters = scale * inverse, None
         if meat is not None:
             n_clusters = meat.n_clusters
-            middle = sandwich_factor(settings.cov_type, n_rows, self.edf, n_clusters) * meat.matrix
+            factor = sandwich_factor(settings.cov_type, n_rows, self.edf, n_clusters)
+            middle, clusters = factor * meat.matrix, meat.clusters and meat.clusters.scaled(factor)
             covariance = (
                 inverse @ (middle + np.diag(scale * solution.penalty)) @ inverse * (scale > 0)
             )
@@ -58,7 +59,14 @@ class GAMFit(AdditiveFit):
         self._null_covariance = self._widened(covariance)
         covariance = self._null_covariance + bias_covariance(solution)
         super().__init__(
-            solution.coordinates, tally, solution.coefficients, covariance, scale, df, name
+            solution.coordinates,
+            tally,
+            solution.coefficients,
+            covariance,
+            scale,
+            df,
+            name,
+            clusters,
         )
 
     def _widened(self, covariance: Floats) -> Floats:

@@ -44,6 +44,23 @@ class FTest:
         p_value = f_tail(statistic, len(estimate), residual_df)
         return cls(statistic, len(estimate), residual_df, p_value)
 
+    @classmethod
+    def along(cls, estimate: Floats, basis: Floats, coefficients: Coefficients) -> "FTest":
+        """The same, for an estimate whose covariance is basis core basis'.
+
+        A clustered covariance is noisy, so its statistic is referred as Hotelling's T^2 is.
+        """
+        covariance, q = basis @ coefficients.core @ basis.T, len(estimate)
+        test = cls.of(estimate, covariance, coefficients.df)
+        if coefficients.clusters is None or np.isnan(test.statistic):
+            return test
+        if q > coefficients.df:
+            return cls(np.nan, q, coefficients.df, np.nan)
+        (covariance,), (df,) = coefficients.clusters.referred(
+            basis[None], covariance[None], coefficients.df
+        )
+        return cls.of(estimate, covariance * df / (df - q + 1), float(df - q + 1))
+
 
 def wald_test(coefficients: Coefficients, plan: Plan, hypothesis: Any, value: Any) -> FTest:
     lines = _restrictions(coefficients, plan, hypothesis, value)
@@ -69,8 +86,7 @@ def wald_test(coefficients: Coefficients, plan: Plan, hypothesis: Any, value: An
             raise PlmxError("The hypothesis contradicts itself.")
     if not len(done):
         raise PlmxError("The hypothesis restricts no coefficient.")
-    basis = done[:, :-2]
-    return FTest.of(done[:, -2], basis @ coefficients.core @ basis.T, coefficients.df)
+    return FTest.along(done[:, -2], done[:, :-2], coefficients)
 
 
 def _restrictions(coefficients: Coefficients, plan: Plan, hypothesis: Any, value: Any) -> Floats:

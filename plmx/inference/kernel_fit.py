@@ -17,6 +17,7 @@ from plmx.errors import PlmxError, TooFewRowsError
 from plmx.inference.coefficients import Coefficients
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
+from plmx.inference.kernel_clusters import KernelClusters
 from plmx.inference.level_counts import level_counts
 from plmx.inference.level_variances import LEAST_LEVELS, LevelVariances
 from plmx.linalg import cholesky_inverse, quadratic_forms
@@ -62,7 +63,16 @@ class KernelFit(Fit):
         self._correction = sandwich_factor(
             settings.cov_type, tally.n_obs, len(slopes.kept) + partialled.edf, self._n_clusters
         )
-        self._design_effect = self._curve_design_effect()
+        self._score_keys = (CONSTANT, *(self._keys[j] for j in slopes.kept))
+        self._bread = np.zeros((len(self._score_keys),) * 2)
+        self._bread[0, 0] = 1 / gram.mass
+        self._bread[1:, 1:] = cholesky_inverse(slopes.factor)
+        self._by_cluster = None
+        if self._clusters is not None:
+            self._by_cluster = KernelClusters.of(
+                solution, self._clusters, self._score_keys, self._bread
+            )
+        self._design_effect, self._shared = self._cluster_effects()
         self._covariance = self._joint_covariance()
         self.coefficients = self._coefficients()
 
@@ -106,38 +116,33 @@ class KernelFit(Fit):
             raise _needs_two_passes(f"its parts each hold too few values of {self._plan.cluster!r}")
         return totals
 
-    def _curve_design_effect(self) -> float:
-        """How much clustering inflates the curve's variance, if a cluster's rows correlate equally.
+    def _cluster_effects(self) -> tuple[float, float]:
+        """How much clustering inflates the variance of the curve's shape, and adds to its level's.
 
-        That is the inflation of the level's variance, times the chance that two rows of a cluster
-        fall in one kernel window.
+        A cluster's rows are taken to correlate equally. What they share then bends the curve as
+        far as they lie together, and otherwise only lifts it.
         """
-        clusters, meat, places = self._clusters, self.solution.meat, self.solution.places
-        if clusters is None or meat is None or places is None or (clusters.counts == 1).all():
-            return 1.0
-        own = places.totals()
-        overlap = own.near_pairs(self.solution.bandwidth) / (own.counts @ (own.counts - 1))
-        excess = clusters.scores[0] @ clusters.scores[0] / meat.matrix[0, 0] - 1
-        return 1 + max(excess, 0.0) * float(overlap)
+        own, meat = self._by_cluster, self.solution.meat
+        if own is None or meat is None:
+            return 1.0, 0.0
+        excess, mass = max(own.level_squares - meat.matrix[0, 0], 0.0), self.solution.gram.mass
+        shared = self._correction * excess * own.lifting / mass**2
+        return 1 + own.bending * excess / meat.matrix[0, 0], shared
 
     def _joint_covariance(self) -> Floats:
         """The covariance of the mean residual and the slopes."""
-        solution, kept = self.solution, self._slopes.kept
-        keys = (CONSTANT, *(self._keys[j] for j in kept))
+        solution, kept, keys = self.solution, self._slopes.kept, self._score_keys
         even = np.zeros((len(keys), len(keys)))
         even[0, 0] = solution.gram.mass
         even[1:, 1:] = solution.partialled.grams[..., 2][np.ix_(kept, kept)]
         if self._clusters is not None:
-            scores = rekeyed(self._clusters.scores, self._clusters.keys, keys)
+            scores = self._clusters.lines(keys)
             meat = scores @ scores.T
         elif solution.meat is not None:
             meat = solution.meat.laid_out(keys[1:]) + self._unscored * even
         else:
             meat = self._rss / self._coefficient_df * even
-        bread = np.zeros_like(meat)
-        bread[0, 0] = 1 / solution.gram.mass
-        bread[1:, 1:] = cholesky_inverse(self._slopes.factor)
-        return self._correction * bread @ meat @ bread
+        return self._correction * self._bread @ meat @ self._bread
 
     @property
     def _coefficient_df(self) -> float:
@@ -151,9 +156,11 @@ class KernelFit(Fit):
         names = coefficient_names(self._plan, self.tally, has_level=True)
         to_intercept = np.eye(1 + len(kept))
         to_intercept[0, 1:] = -self._means[kept]
-        own, keys = (CONSTANT, *(self._keys[j] for j in kept)), tuple(names)
+        own, keys = self._score_keys, tuple(names)
         aliased = np.where(rekeyed(np.ones(len(own)), own, keys), 0.0, np.nan)
         scale = np.sqrt(np.where(self._covariance.diagonal() > 0, self._covariance.diagonal(), 1.0))
+        clusters = self._by_cluster
+        influence = None if clusters is None else clusters.influence(self._bread / scale)
         return Coefficients(
             keys,
             tuple(names.values()),
@@ -162,6 +169,7 @@ class KernelFit(Fit):
             self._covariance / np.outer(scale, scale),
             self._n_clusters - 1 if self._n_clusters else self._coefficient_df,
             covariance_name(self._settings.cov_type, self._plan.cluster, self._n_clusters),
+            influence and influence.scaled(self._correction),
         )
 
     def mean(self, block: Block) -> Floats:
@@ -177,7 +185,7 @@ class KernelFit(Fit):
             local, kept = self.solution.curve.estimate(z), self._slopes.kept
             x = design.expanded([self._keys[j] for j in kept]) - local.fitted[kept]
             linear = quadratic_forms(self._covariance[1:, 1:], x)
-        return self._variance(local, linear, True), self._local_noise(local)
+        return self._variance(local, linear, True) + self._shared, self._local_noise(local)
 
     @cached_property
     def _level_variances(self) -> LevelVariances | None:
@@ -198,6 +206,8 @@ class KernelFit(Fit):
         variance = self._variance(local, linear, derivative is None)
         if derivative is None and self._plan.terms.intercept:
             variance += self._centring_variance(local)
+        elif derivative is None:
+            variance += self._shared
         return self._slopes.contrast @ fitted, np.sqrt(variance)
 
     def _centring_variance(self, local: Estimate) -> Floats | float:

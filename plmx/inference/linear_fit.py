@@ -14,12 +14,14 @@ from plmx.design.plan import Plan
 from plmx.design.row_form import RowForm
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError, TooFewRowsError
-from plmx.inference.coefficients import Coefficients
+from plmx.inference.coefficients import Coefficients, critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
 from plmx.inference.fit import Fit
 from plmx.inference.hypotheses import FTest
 from plmx.inference.level_counts import level_counts
+from plmx.solvers.cluster_influence import ClusterInfluence, ClusterScores
 from plmx.solvers.linear_state import LinearState
+from plmx.summaries.clusters import ClusterTotals, sum_keys
 from plmx.summaries.cross_product import CrossProduct
 
 # Errors are refused if rounding could move a variance by more than this share.
@@ -69,14 +71,12 @@ class LinearFit(Fit):
             )
         self._noise = self._rss / room
         self._is_even = state.cov_type == "classical" and not fit.ridge and sums.squared is None
-        meat, n_clusters = (
-            (self._noise * even, 0) if state.cov_type == "classical" else self._robust(even)
+        meat, clusters = (
+            (self._noise * even, None) if state.cov_type == "classical" else self._robust(even)
         )
-        self._meat = (
-            meat
-            * (self._rss > 0)
-            * sandwich_factor(state.cov_type, n_effective, self.edf, n_clusters)
-        )
+        n_clusters = 0 if clusters is None else len(clusters.labels)
+        factor = sandwich_factor(state.cov_type, n_effective, self.edf, n_clusters)
+        self._meat = meat * (self._rss > 0) * factor
 
         aliased = np.where(fit.kept, 0.0, np.nan)[:-1]
         self.coefficients = Coefficients(
@@ -87,6 +87,7 @@ class LinearFit(Fit):
             self._meat,
             n_clusters - 1 if n_clusters else self._residual_df,
             covariance_name(state.cov_type, plan.cluster, n_clusters),
+            self._influence(clusters, factor),
         )
 
     def _title(self) -> str:
@@ -98,19 +99,18 @@ class LinearFit(Fit):
     def _whitened(self, cross: CrossProduct) -> Floats:
         return cross.select(self.solution.keys).matrix.transformed(self._whitener).rounded
 
-    def _robust(self, even: Floats) -> tuple[Floats, int]:
+    def _robust(self, even: Floats) -> tuple[Floats, ClusterTotals | None]:
         fit, scores, products = self.solution, self._state.scores, self._state.products
         if isinstance(scores, CrossProduct):
-            return self._whitened(scores), 0
+            return self._whitened(scores), None
         if scores is not None:
             totals = scores.totals()
-            by_cluster = self._whitener @ rekeyed(totals.scores, totals.keys, fit.keys)
-            return by_cluster @ by_cluster.T, len(totals.labels)
+            by_cluster = self._whitener @ totals.lines(fit.keys)
+            return by_cluster @ by_cluster.T, totals
         assert products is not None
         keys = tuple(dict.fromkeys((CONSTANT, *fit.keys)))
-        meat, error, n_clusters = products.meat(
-            keys, rekeyed(fit.contrast, fit.keys, keys), rekeyed(self._whitener.T, fit.keys, keys).T
-        )
+        products, contrast = products.matched(), rekeyed(fit.contrast, fit.keys, keys)
+        meat, error = products.meat(keys, contrast, rekeyed(self._whitener.T, fit.keys, keys).T)
         # A score that is truly zero, as in an exact fit, has no digits to lose.
         size = np.maximum(meat.diagonal(), 1e-3 * self._noise * even.diagonal())
         if self._rss and (error > _MOST_ROUNDING * size).any():
@@ -120,7 +120,18 @@ class LinearFit(Fit):
                 "Give fit() the table or a list of its blocks, or take "
                 'submodel(formula, cov_type="classical").'
             )
-        return meat, n_clusters
+        return meat, None if self._plan.cluster is None else products.by_cluster(keys, contrast)
+
+    def _influence(self, totals: ClusterTotals | None, factor: float) -> ClusterInfluence | None:
+        if totals is None or not (self._rss and self._state.refers_clusters):
+            return None
+        keys, (residuals, masses) = (
+            self.solution.keys,
+            totals.lines((CONSTANT, *sum_keys((CONSTANT,)))),
+        )
+        scores, sums = ((self._whitener @ totals.lines(own)).T for own in (keys, sum_keys(keys)))
+        clusters = ClusterScores.of(scores, sums, residuals, masses, totals.counts)
+        return ClusterInfluence.of(clusters, clusters.leverages(), self.edf).scaled(factor)
 
     def mean(self, block: Block) -> Floats:
         return Design.of(block, self._plan).times(-self.solution.contrast, self.solution.keys)
@@ -128,6 +139,20 @@ class LinearFit(Fit):
     def variances(self, block: Block) -> tuple[Floats, Floats]:
         variance = self._form.at(Design.of(block, self._plan))
         return variance, np.broadcast_to(self._noise, block.n_rows)
+
+    def widening(self, level: float) -> float:
+        """That of the effects together, whose variances add up to those of the fitted rows."""
+        own, variances = self.coefficients, self._meat.diagonal()
+        if own.clusters is None or not variances.any():
+            return 1.0
+        scales, dfs = self._references
+        shares = variances * scales**2 / variances.sum()
+        multiple = critical_value(level, shares.sum() / np.sum(shares / dfs))
+        return float(np.sqrt(shares.sum()) * multiple / critical_value(level, own.df))
+
+    @cached_property
+    def _references(self) -> tuple[Floats | float, Floats | float]:
+        return self.coefficients.reference(np.eye(len(self._meat)), np.sqrt(self._meat.diagonal()))
 
     def chunk_rows(self, n_columns: int) -> int:
         return 1 << 16
@@ -144,8 +169,10 @@ class LinearFit(Fit):
         return level_counts(self._plan, self.tally, slots, sums.cross.keys, sums.counts)
 
     def _test(self, effects: Mask) -> FTest:
-        meat = self._meat[np.ix_(effects, effects)]
-        return FTest.of(self.solution.factor[effects, -1], meat, self.coefficients.df)
+        estimate, coefficients = self.solution.factor[effects, -1], self.coefficients
+        if coefficients.clusters is not None:
+            return FTest.along(estimate, np.eye(len(effects))[effects], coefficients)
+        return FTest.of(estimate, self._meat[np.ix_(effects, effects)], coefficients.df)
 
     def f_test(self) -> FTest:
         return self._test(self._terms >= 0)

@@ -30,11 +30,12 @@ class ModalFit(AdditiveFit):
         self.bandwidth, self.converged = point.bandwidth, solution.peak.converged
         self.mean_weight, self.max_iter = point.mass / n_rows, settings.climber.max_iter
         self.title = "Least squares" if np.isinf(self.bandwidth) else "Modal regression"
-        covariance, n_clusters = solution.classical, 0
+        covariance, n_clusters, clusters = solution.classical, 0, None
         if (meat := solution.meat) is not None:
             n_clusters = meat.n_clusters
             factor = sandwich_factor(settings.cov_type, n_rows, size, n_clusters)
             covariance = solution.inverse @ (factor * meat.matrix) @ solution.inverse
+            clusters = meat.clusters and meat.clusters.scaled(factor)
             if solution.unsupported is not None:
                 covariance = covariance + solution.unsupported
         shares = solution.weights / solution.weights.sum()
@@ -49,6 +50,7 @@ class ModalFit(AdditiveFit):
             covariance_name(
                 settings.cov_type, solution.coordinates.layout.plan.cluster, n_clusters
             ),
+            clusters,
         )
         self._shortest: dict[float, tuple[float, float]] = {}
 

@@ -37,6 +37,7 @@ from plmx.solvers import (
     additive_state,
     bandwidth,
     blockwise,
+    cluster_influence,
     criteria,
     curve,
     kernel_plm,
@@ -215,6 +216,11 @@ _ADDITIVE = [
         additive_solution.Solution,
         "coordinates.kept=k coefficients=k gram=k,k inverse=k,k smoothness.fit.penalty=k "
         "coordinates.sp=s smoothness.sp=s",
+    ),
+    Kind(
+        "cluster_influence",
+        cluster_influence.ClusterInfluence,
+        "reported=c,k between=c,k within=c,k residuals=c shares=c",
     ),
     Kind("additive_meat", additive_meat.Meat, "matrix=k,k n_clusters=_"),
     Kind(

@@ -23,6 +23,8 @@ STEPS: list[Step] = [
     {
         "correlation": _with(warp=None, detail=None),
         "bayes_settings": _with(warp=True, detail=True),
+        "additive_meat": _with(clusters=None),
+        "linear_state": _with(refers_clusters=False),
     },
 ]
 

@@ -1,7 +1,7 @@
 """The sum of squared scores of an additive model, for robust and clustered errors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ from plmx.design.layout import Layout
 from plmx.families.family import Family
 from plmx.passes.local import Rows, total_over
 from plmx.solvers.additive_solution import Solution
+from plmx.solvers.cluster_influence import ClusterInfluence, ClusterScores
 from plmx.solvers.scores import LEVERAGE_POWER
 from plmx.solvers.working import Response
 from plmx.summaries.clusters import ClusterSums
@@ -22,58 +23,34 @@ from plmx.summaries.clusters import ClusterSums
 # The multiple of each design row that is its score, and the row's weight in the fit.
 RowScores: TypeAlias = Callable[[Block, SplineRows], tuple[Floats, Floats | float]]
 
-# Above this leverage a row or a cluster is fitted mostly by itself, and its residual says little.
-MOST_LEVERAGE = 0.9
-
 
 @dataclass(frozen=True, slots=True)
 class Meat:
+    """`clusters` says what each does to the coefficients of the linear part."""
+
     matrix: Floats
     n_clusters: int = 0
+    clusters: ClusterInfluence | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ClusterScores:
-    """A line a cluster: its scores, and its weighted sum of design rows.
+def cluster_scores(rows: Rows, coordinates: Coordinates, scores: RowScores) -> ClusterScores:
+    keys = tuple((column, ()) for column in range(2 * coordinates.layout.size))
+    totals = total_over(
+        rows, partial(_Scorer(coordinates.layout, scores).by_cluster, keys)
+    ).totals()
+    own, sums = np.split(totals.scores, 2)
+    lines = coordinates.lines(own.T), coordinates.lines(sums.T)
+    return ClusterScores.of(*lines, own[0], sums[0], totals.counts)
 
-    `residuals` are the clusters' weighted mean residuals, and `masses` their total weights.
-    """
 
-    scores: Floats
-    sums: Floats
-    residuals: Floats
-    masses: Floats
-
-    @classmethod
-    def of(cls, rows: Rows, coordinates: Coordinates, scores: RowScores) -> "ClusterScores":
-        keys = tuple((column, ()) for column in range(2 * coordinates.layout.size))
-        run = partial(_Scorer(coordinates.layout, scores).by_cluster, keys)
-        own, sums = np.split(total_over(rows, run).totals().scores, 2)
-        masses = np.maximum(sums[0], 1e-300)
-        return cls(coordinates.lines(own.T), coordinates.lines(sums.T), own[0] / masses, masses)
-
-    def moved(self, step: Floats) -> "ClusterScores":
-        """After a step in the coefficients, as far as the clusters' means show."""
-        change = self.sums @ step / self.masses
-        scores = self.scores - self.sums * change[:, None]
-        return replace(self, scores=scores, residuals=self.residuals - change)
-
-    def meat(self) -> Meat:
-        return Meat(self.scores.T @ self.scores, len(self.scores))
-
-    def leverages(self, inverse: Floats) -> Floats:
-        return np.einsum("ij,ij->i", self.sums @ inverse, self.sums) / self.masses
-
-    def left_out_meat(self, inverse: Floats) -> Meat:
-        """With each cluster's mean residual as it would be in a fit to the other clusters.
-
-        A curve can follow a cluster that lies in one place, and so hide its score. If the rows of
-        each cluster share their predictors, this gives the jackknife's covariance.
-        """
-        hidden = 1 / (1 - np.clip(self.leverages(inverse), 0.0, MOST_LEVERAGE)) - 1
-        scores = self.scores + self.sums * (hidden * self.residuals)[:, None]
-        # The usual factor G/(G - 1) is still to come, and the jackknife's is (G - 1)/G.
-        return replace(self, scores=scores * (1 - 1 / len(scores))).meat()
+def cluster_meat(
+    clusters: ClusterScores, coordinates: Coordinates, inverse: Floats, edf: float, left_out: bool
+) -> Meat:
+    leverages = clusters.leverages(inverse)
+    scores = clusters.left_out(leverages) if left_out else clusters.scores
+    bread = coordinates.full(inverse)[coordinates.kept, : len(coordinates.names)]
+    influence = ClusterInfluence.of(clusters, leverages, edf, bread, scores)
+    return Meat(scores.T @ scores, len(scores), influence)
 
 
 def row_meat(rows: Rows, coordinates: Coordinates, scores: RowScores) -> Meat:

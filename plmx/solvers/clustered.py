@@ -15,8 +15,9 @@ from plmx.arrays import Floats
 from plmx.design.tally import Tally
 from plmx.linalg import diagonal_run, ridge_inverse
 from plmx.passes.local import Rows
-from plmx.solvers.additive_meat import ClusterScores, FamilyScores, Meat
+from plmx.solvers.additive_meat import FamilyScores, Meat, cluster_meat, cluster_scores
 from plmx.solvers.additive_solution import Settings, Solution
+from plmx.solvers.cluster_influence import ClusterScores
 from plmx.solvers.criteria import Criterion, Quadratic
 from plmx.solvers.likelihood import Likelihood
 from plmx.solvers.pirls import pirls, with_expected_information
@@ -41,12 +42,15 @@ def with_clusters(
     response = Response.of(coordinates.layout.plan, tally)
 
     def scores_of(own: Solution) -> ClusterScores:
-        return ClusterScores.of(rows, own.coordinates, FamilyScores.of(own, response, "cluster"))
+        return cluster_scores(rows, own.coordinates, FamilyScores.of(own, response, "cluster"))
+
+    def meat_of(own: Solution, left_out: bool) -> Meat:
+        return cluster_meat(clusters, own.coordinates, own.inverse, float(own.edfs.sum()), left_out)
 
     clusters = scores_of(solution)
     # A random effect is meant to follow its clusters, and no penalty leaves the usual sandwich.
     if not solution.penalty.any() or any(own.map is None for own in coordinates.curves):
-        return solution, clusters.meat()
+        return solution, meat_of(solution, False)
     added = np.zeros(len(solution.penalty))
     if settings.criterion == "reml" and solution.separated is None and solution.deviance > 0:
         sp, scales = _raised(solution, clusters)
@@ -55,7 +59,7 @@ def with_clusters(
             clusters = scores_of(solution)
             # The prior that goes with these penalties is wider than the rows' own scale implies.
             added = (np.maximum(scales - solution.scale, 0.0) * sp) @ _penalties(solution)
-    meat = clusters.left_out_meat(solution.inverse)
+    meat = meat_of(solution, True)
     return solution, replace(meat, matrix=meat.matrix + np.diag(added))
 
 
@@ -65,7 +69,8 @@ def _penalties(solution: Solution) -> Floats:
 
 def _design_effects(solution: Solution, inverse: Floats, clusters: ClusterScores) -> Floats:
     """That of each penalty's curve, in its variance summed over the rows."""
-    gram, meat = solution.gram, clusters.left_out_meat(inverse).matrix
+    scores = clusters.left_out(clusters.leverages(inverse))
+    gram, meat = solution.gram, scores.T @ scores
     effects = np.ones(len(solution.smoothness.sp))
     for curve in solution.coordinates.curves:
         own = solution.coordinates.kept_columns(curve)

@@ -48,7 +48,8 @@ class LinearState:
     """The sums of the rows so far, and what robust errors need.
 
     That is the rows' products if `one_pass`, or `scores` from a second pass, which hold only until
-    the rows change. `ridge` may be "gcv".
+    the rows change. `ridge` may be "gcv". `refers_clusters` says whether intervals allow for the
+    influence of each cluster.
     """
 
     ridge: float | str
@@ -57,6 +58,7 @@ class LinearState:
     one_pass: bool = False
     rows: _Added | None = None
     scores: CrossProduct | ClusterSums | None = None
+    refers_clusters: bool = True
 
     @property
     def sums(self) -> RegressionSums:
@@ -152,7 +154,7 @@ class LinearState:
                 scores *= (room > 1e-9) / np.maximum(room, 1e-9) ** LEVERAGE_POWER[self.cov_type]
             scores = scores if weights is None else scores * weights
             if block.cluster is not None:
-                return ClusterSums.of_design(block.cluster, design, scores)
+                return ClusterSums.with_sums(block.cluster, design, scores, weights)
             return cross_product(design, scores**2, block, plan)
 
         if self.cov_type == "cluster":

@@ -14,7 +14,7 @@ from plmx.design.matrix import CONSTANT, RESPONSE, Key, key_union, rekeyed
 from plmx.linalg import cholesky_inverse, quadratic_forms
 from plmx.passes.local import merged
 from plmx.solvers.robinson import Slopes
-from plmx.summaries.clusters import ClusterSums
+from plmx.summaries.clusters import ClusterSums, sum_keys
 
 # Residuals are divided by this power of one less their leverage.
 LEVERAGE_POWER = {"hc2": 0.5, "hc3": 1.0}
@@ -73,8 +73,9 @@ def score_rows(
         squares /= np.maximum(room, 0.01) ** (2 * LEVERAGE_POWER[cov_type])
     if block.cluster is None:
         return squares, scored
-    scores = np.vstack([errors if level is None else level, factor * errors * residuals]) * weights
-    sums = ClusterSums.of(block.cluster, (CONSTANT, *keys), scores)
+    rows, own = np.vstack([weights, factor * weights * residuals]), (CONSTANT, *keys)
+    scores = np.vstack([weights * (errors if level is None else level), errors * rows[1:], rows])
+    sums = ClusterSums.of(block.cluster, own + sum_keys(own), scores)
     columns = np.r_[scored.squares, residuals[1:] ** 2 @ (weights * factor)]
     return squares, Scored(keys, columns, sums, np.sum(sums.totals().counts ** 2) / n_fitted)
 

@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import chdtri
 
 from plmx.arrays import Floats
 from plmx.data.columns import Factor, join_labels
-from plmx.design.matrix import Design, Key, key_union, rekeyed
+from plmx.design.matrix import CONSTANT, Design, Key, key_union, pair_key, rekeyed
+
+
+def sum_keys(keys: tuple[Key, ...]) -> tuple[Key, ...]:
+    """Those under which the weighted sums of some columns stand beside their scores."""
+    return tuple(pair_key(CONSTANT, key) for key in keys)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +32,34 @@ class ClusterTotals:
     centre: Floats
     scatter: Floats
 
+    def lines(self, keys: tuple[Key, ...]) -> Floats:
+        return rekeyed(self.scores, self.keys, keys)
+
     def near_pairs(self, bandwidth: Floats) -> float:
         """The ordered pairs of rows of one cluster that a kernel window holds together."""
-        spread = self.scatter[: len(bandwidth)] / np.maximum(self.counts - 1, 1)
-        overlap = np.prod(1 + spread / bandwidth[:, None] ** 2, axis=0) ** -0.5
-        return float(self.counts * (self.counts - 1) @ overlap)
+        return float(self.counts * (self.counts - 1) @ self.overlaps(bandwidth))
+
+    def overlaps(self, bandwidth: Floats) -> Floats:
+        """For each cluster, the chance that a kernel window which holds one row holds another."""
+        return _overlap(self.scatter[: len(bandwidth)] / np.maximum(self.counts - 1, 1), bandwidth)
+
+    def locality(self, bandwidth: Floats) -> float:
+        """How much more often than chance a kernel window holds two rows of one cluster.
+
+        It is 0 if clusters cut across the variables, and 1 if each lies in one place.
+        """
+        scatter, centre = self.scatter[: len(bandwidth)], self.centre[: len(bandwidth)]
+        counts, df = self.counts, np.maximum(self.counts - 1, 1)
+        gaps = centre - (centre @ counts / counts.sum())[:, None]
+        total = (scatter.sum(axis=1) + gaps**2 @ counts)[:, None] / (counts.sum() - 1)
+        # A cluster's own spread is noisy, so it counts only if it is too small for chance.
+        distinct, which = np.unique(df, return_inverse=True)
+        loose = scatter > total * np.minimum(chdtri(distinct, 0.99), distinct / 4)[which]
+        pooled = np.sum(scatter * loose, axis=1) / np.maximum(loose @ df, 1)
+        chance = float(_overlap(total, bandwidth)[0])
+        overlap = _overlap(np.where(loose, pooled[:, None], scatter / df), bandwidth)
+        excess = np.average(overlap, weights=counts * (counts - 1)) - chance
+        return float(np.clip(excess / max(1 - chance, 1e-9), 0.0, 1.0))
 
     def grouped(self, codes: NDArray[Any], labels: NDArray[Any]) -> "ClusterTotals":
         """Add up the entries that share a code."""
@@ -52,6 +81,10 @@ class ClusterTotals:
             centre[:, left],
             scatter[:, left],
         )
+
+
+def _overlap(variances: Floats, bandwidth: Floats) -> Floats:
+    return np.prod(1 + variances / bandwidth[:, None] ** 2, axis=0) ** -0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +110,16 @@ class ClusterSums:
         """The scores w r, for the rows r of a design."""
         scores = design.group_sums(cluster.codes, len(cluster.labels), weights)
         return cls.of_sums(cluster, design.keys, scores)
+
+    @classmethod
+    def with_sums(
+        cls, cluster: Factor, design: Design, scores: Floats, weights: Floats | None
+    ) -> "ClusterSums":
+        """`of_design` for the multiples `scores`, and under `sum_keys` for the `weights`."""
+        sums = [
+            design.group_sums(cluster.codes, len(cluster.labels), own) for own in (scores, weights)
+        ]
+        return cls.of_sums(cluster, design.keys + sum_keys(design.keys), np.vstack(sums))
 
     @classmethod
     def of_sums(cls, cluster: Factor, keys: tuple[Key, ...], scores: Floats) -> "ClusterSums":

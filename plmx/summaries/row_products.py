@@ -13,7 +13,7 @@ import numpy as np
 from plmx.arrays import Floats, Positions
 from plmx.data.columns import Factor
 from plmx.design.matrix import CONSTANT, Design, Key, key_positions, pair_key, rekeyed
-from plmx.summaries.clusters import ClusterSums, ClusterTotals
+from plmx.summaries.clusters import ClusterSums, ClusterTotals, sum_keys
 from plmx.summaries.cross_product import CrossProduct
 from plmx.summaries.gram import Gram
 
@@ -95,29 +95,44 @@ class RowProducts:
         removed = Counter({key: self.removed[own] for key, own in zip(new, old, strict=True)})
         return RowProducts(shift, ClusterSums((replace(sums, keys=new, scores=scores),)), removed)
 
-    def meat(
-        self, keys: tuple[Key, ...], contrast: Floats, lines: Floats
-    ) -> tuple[Floats, Floats, int]:
+    def meat(self, keys: tuple[Key, ...], contrast: Floats, lines: Floats) -> tuple[Floats, Floats]:
         """The sum of s s' for the scores s = w (contrast'r) (lines r), over rows or clusters.
 
-        `keys` starts with the constant. Also returns the rounding error of its diagonal, and the
-        number of clusters.
+        `keys` starts with the constant. Also returns the rounding error of its diagonal.
         """
+        sums = self._totals()
+        scores = self._score_map(sums.keys, keys, contrast, lines)
+        if isinstance(sums, CrossProduct):
+            meat = sums.matrix.transformed(scores).rounded
+            error = _cross_error(meat, scores, sums.matrix.rounded.diagonal())
+            return meat, error + scores**2 @ sums.noise
+        by_cluster = scores @ sums.scores
+        meat = by_cluster @ by_cluster.T
+        squares = (sums.scores**2).sum(axis=1) + [self.removed[key] for key in sums.keys]
+        return meat, _cross_error(meat, scores, squares)
+
+    def matched(self) -> "RowProducts":
+        """With each cluster's parts added up, once for all later calls."""
+        sums = self._totals()
+        return replace(self, sums=ClusterSums((sums,))) if isinstance(sums, ClusterTotals) else self
+
+    def by_cluster(self, keys: tuple[Key, ...], contrast: Floats) -> ClusterTotals:
+        """What `ClusterSums.with_sums` gives for the residuals contrast'r."""
+        sums, unit = self._totals(), np.eye(len(keys))
+        assert isinstance(sums, ClusterTotals)
+        maps = [self._score_map(sums.keys, keys, own, unit) for own in (contrast, unit[0])]
+        return replace(sums, keys=keys + sum_keys(keys), scores=np.vstack(maps) @ sums.scores)
+
+    def _score_map(
+        self, pairs: tuple[Key, ...], keys: tuple[Key, ...], contrast: Floats, lines: Floats
+    ) -> Floats:
+        """The matrix that takes a row's products to (contrast'r) (lines r)."""
         shift = np.array([self.shift.get(key, 0.0) for key in keys])
         both = np.zeros((len(lines) + 1, len(keys) + 1))
         both[:, :-1] = np.vstack([contrast, lines])
         both[:, 0] += both[:, :-1] @ shift
-        sums = self._totals()
-        a, b = _factors(sums.keys, keys)
-        scores = (both[1:, a] * both[0, b] + both[1:, b] * both[0, a]) / (1 + (a == b))
-        if isinstance(sums, CrossProduct):
-            meat = sums.matrix.transformed(scores).rounded
-            error = _cross_error(meat, scores, sums.matrix.rounded.diagonal())
-            return meat, error + scores**2 @ sums.noise, 0
-        by_cluster = scores @ sums.scores
-        meat = by_cluster @ by_cluster.T
-        squares = (sums.scores**2).sum(axis=1) + [self.removed[key] for key in sums.keys]
-        return meat, _cross_error(meat, scores, squares), len(sums.labels)
+        a, b = _factors(pairs, keys)
+        return (both[1:, a] * both[0, b] + both[1:, b] * both[0, a]) / (1 + (a == b))
 
 
 def _cross_error(meat: Floats, scores: Floats, squares: Floats) -> Floats:

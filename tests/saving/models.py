@@ -71,6 +71,7 @@ MODELS = {
     "gam": _fit(
         GAM('count ~ x1 + s(z, k=5) + s(g, bs="re")', family="poisson", cov_type="hc1"),
     ),
+    "gam-clusters": _fit(GAM("y ~ x1 + s(z, k=5)", **CLUSTERS)),
     "gam-stream": _stream(GAM("y ~ s(z)"), 40_000, 33_000),
     "gam-binomial": _fit(GAM("won ~ te(z, u, k=3)", family="binomial", link="probit")),
     "gam-gamma": _fit(GAM("size ~ s(z, u, k=6)", family="gamma", link="log"), 40),

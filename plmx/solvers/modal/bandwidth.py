@@ -12,7 +12,7 @@ from plmx.bases.rows import SplineRows
 from plmx.design.blocks import Block
 from plmx.errors import PlmxError
 from plmx.passes.local import Rows, total_over
-from plmx.solvers.additive_meat import ClusterScores, row_meat
+from plmx.solvers.additive_meat import cluster_scores, row_meat
 from plmx.solvers.modal.ascent import Climber, Peak
 from plmx.solvers.modal.errors import Influence, classical_covariance
 from plmx.solvers.modal.factored import Factored
@@ -102,7 +102,7 @@ def _design_effect(surface: Surface, narrow: Peak, wide: Peak, contrasts: Floats
     inverse = narrow.point.factored.inverse()
     first, second = (Influence.of(surface, own, inverse) for own in (narrow, wide))
     gaps = partial(_gap_scores, first, second, narrow.point.slope / wide.point.slope)
-    by_cluster = ClusterScores.of(surface.rows, surface.coordinates, gaps).scores
+    by_cluster = cluster_scores(surface.rows, surface.coordinates, gaps).scores
     lines = contrasts @ inverse
     by_row = np.sum(lines @ row_meat(surface.rows, surface.coordinates, gaps).matrix * lines, 1)
     ratios = np.sum((by_cluster @ lines.T) ** 2, axis=0) / np.maximum(by_row, 1e-300)

@@ -8,7 +8,8 @@ import numpy as np
 from plmx.arrays import Floats
 from plmx.bases.rows import QuadraticForm, SplineRows
 from plmx.design.blocks import Block
-from plmx.solvers.additive_meat import MOST_LEVERAGE, ClusterScores, Meat, row_meat
+from plmx.solvers.additive_meat import Meat, cluster_meat, cluster_scores, row_meat
+from plmx.solvers.cluster_influence import MOST_LEVERAGE
 from plmx.solvers.modal.ascent import Peak, ridged
 from plmx.solvers.modal.surface import Line, Point, Surface, prior_of, squared_ratios
 from plmx.solvers.scores import LEVERAGE_POWER
@@ -83,4 +84,12 @@ def modal_meat(surface: Surface, influence: Influence, inverse: Floats, cov_type
     scores = partial(influence.scores, LEVERAGE_POWER.get(cov_type, 0.0))
     if cov_type != "cluster":
         return row_meat(surface.rows, surface.coordinates, scores)
-    return ClusterScores.of(surface.rows, surface.coordinates, scores).left_out_meat(inverse)
+    clusters = cluster_scores(surface.rows, surface.coordinates, scores)
+    return cluster_meat(clusters, surface.coordinates, inverse, len(inverse), left_out=True)
+
+
+def left_out_gain(surface: Surface, influence: Influence, inverse: Floats) -> float:
+    """To first order, leaving out each cluster adds its score's square under H^-1 to the loss."""
+    clusters = cluster_scores(surface.rows, surface.coordinates, partial(influence.scores, 0.0))
+    scores = clusters.left_out(clusters.leverages(inverse))
+    return float(np.sum(inverse * (scores.T @ scores))) * len(scores) / max(len(scores) - 1, 1)

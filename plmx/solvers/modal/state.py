@@ -11,8 +11,9 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import build_bases
 from plmx.errors import TooFewRowsError
 from plmx.passes.local import HeldRows, Pass, Rows
-from plmx.solvers.additive_meat import MOST_LEVERAGE, Meat
+from plmx.solvers.additive_meat import Meat
 from plmx.solvers.additive_state import KEPT_ROWS, KNOT_ROWS
+from plmx.solvers.cluster_influence import MOST_LEVERAGE
 from plmx.solvers.modal.ascent import RIDGE, Peak
 from plmx.solvers.modal.bandwidth import (
     EFFICIENT_GRID,

@@ -15,7 +15,7 @@ from plmx.errors import TooFewRowsError
 from plmx.passes.local import Rows, Summary, total_over
 from plmx.solvers.modal.apart import Apart, PartialRows, alone
 from plmx.solvers.modal.ascent import Climber
-from plmx.solvers.modal.errors import Influence, bread, modal_meat
+from plmx.solvers.modal.errors import Influence, bread, left_out_gain
 from plmx.solvers.modal.ladder import Ladder, Rungs
 from plmx.solvers.modal.settings import Ground
 from plmx.solvers.modal.surface import (
@@ -88,12 +88,7 @@ class Trials:
             inverse = bread(own, peak.point)
             influence, least = Influence.of(own, peak, inverse), 0.0
             if self.clustered:
-                # To first order, leaving out each cluster adds its score's square under H^-1.
-                meat = modal_meat(own, influence, inverse, "cluster")
-                added = (
-                    np.sum(inverse * meat.matrix) * meat.n_clusters / max(meat.n_clusters - 1, 1)
-                )
-                least = peak.point.loss + added
+                least = peak.point.loss + left_out_gain(own, influence, inverse)
             fits[j] = influence, least, peak.point.mass
         trials = [Trial(own.rungs, own.guide, np.inf) for own in candidates]
         for j, sums in run({j: partial(_left_out_loss, own[0]) for j, own in fits.items()}).items():
