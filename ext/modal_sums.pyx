@@ -24,11 +24,20 @@ cdef struct Problem:
     double* score
     Py_ssize_t width
     double* scalars
+    double* blocks
+    double* quads
 
 
 cdef inline double near_weight(double squared) noexcept nogil:
     cdef double weight = gaussian(squared if squared < FAR else FAR)
     return weight if squared < FAR else 0.0
+
+
+cdef inline double row_loss(double r, double squared, double k, double ceiling) noexcept nogil:
+    """h^2 (1 - k). That cancels when h is large, and must then tend to r^2 / 2."""
+    cdef double series = 0.5 - squared * (1.0 / 8 - squared * (1.0 / 48 - squared * (1.0 / 384)))
+    series *= r * r
+    return series if squared < 1e-3 else ceiling * (1.0 - k)
 
 
 cdef inline inlined weigh(
@@ -38,16 +47,14 @@ cdef inline inlined weigh(
     """The E-step for a whole tile, in which rows that are absent have no prior weight."""
     cdef double inverse = 1 / problem.bandwidth, ceiling = problem.bandwidth * problem.bandwidth
     cdef double bend = problem.curved, mass = 0.0, loss = 0.0, kept = 0.0, squares = 0.0
-    cdef double r, squared, k, series
+    cdef double r, squared, k
     cdef Py_ssize_t i
     for i in range(TILE_ROWS):
         r = residuals[i]
         squared = (r * inverse) * (r * inverse)
         k = near_weight(squared)
         squared = squared if squared < FAR else FAR
-        # 1 - k cancels when h is large, and the loss must then tend to r^2 / 2.
-        series = r * r * (0.5 - squared * (1.0 / 8 - squared * (1.0 / 48 - squared * (1.0 / 384))))
-        loss += prior[i] * (series if squared < 1e-3 else ceiling * (1.0 - k))
+        loss += prior[i] * row_loss(r, squared, k, ceiling)
         mass += prior[i]
         kept += prior[i] * k
         weights[i] = prior[i] * k * (1.0 - bend * squared)
@@ -59,7 +66,7 @@ cdef inline inlined weigh(
     problem.scalars[3] += squares
 
 
-cdef dispatched sum_tiles(Tile* tile, const Problem* problem) noexcept nogil:
+cdef inline inlined sum_rows(Tile* tile, const Problem* problem) noexcept nogil:
     cdef double[TILE_ROWS] residuals, prior, weights, pulls
     cdef double fitted, h = problem.bandwidth
     cdef Py_ssize_t i, strays = 0
@@ -81,10 +88,16 @@ cdef dispatched sum_tiles(Tile* tile, const Problem* problem) noexcept nogil:
                 if fabs(fitted) > h:
                     strays += fabs(residuals[i] + fitted) < 2 * h
         weigh(problem, residuals, prior, weights, pulls)
-        add_tile_gram(tile, weights, problem.gram, problem.width)
-        for i in range(tile.count):
-            add_row(tile, i, tile.n_singles, pulls[i], problem.score)
+        gather_gram(tile, weights, problem.blocks, problem.gram, problem.width)
+        gather_line(tile, pulls, problem.quads, problem.score)
     problem.scalars[4] += strays
+
+
+cdef dispatched sum_tiles(Tile tile, Problem problem) noexcept nogil:
+    if is_plain(&tile):
+        sum_rows(&tile, &problem)
+    else:
+        sum_rows(&tile, &problem)
 
 
 def add_modal_sums(
@@ -108,16 +121,66 @@ def add_modal_sums(
     `prior` and `step` may be None, and the bandwidth infinite.
     """
     cdef Tiles tiles = Tiles(rows)
+    cdef Scratch blocks = Scratch(16 * score.shape[0]), quads = Scratch(4 * score.shape[0])
     cdef Problem problem = Problem(
         tiles.column(y), level, NULL, &line[0], NULL, bandwidth, curved, &gram[0, 0], &score[0],
-        score.shape[0], &scalars[0],
+        score.shape[0], &scalars[0], blocks.data, quads.data,
     )
     if prior is not None:
         problem.prior = &prior[0]
     if step is not None:
         problem.step = &step[0]
     with nogil:
-        sum_tiles(&tiles.tile, &problem)
+        sum_tiles(tiles.tile, problem)
+        fold_gram(problem.blocks, problem.gram, problem.width)
+        fold_line(problem.quads, problem.score, problem.width)
+
+
+cdef dispatched scale_by_weights(
+    const double* residuals, Py_ssize_t n, double inverse, double* prior
+) noexcept nogil:
+    cdef double squared, k
+    cdef Py_ssize_t i
+    for i in range(n):
+        squared = (residuals[i] * inverse) * (residuals[i] * inverse)
+        k = gaussian(squared if squared < 625.0 else 625.0)
+        prior[i] *= k if squared == squared else squared
+
+
+def apply_weights(const double[::1] residuals, double bandwidth, double[::1] prior):
+    """Multiply p by k, with u held within 25 so that every row keeps some weight. NaN stays NaN."""
+    with nogil:
+        scale_by_weights(&residuals[0], prior.shape[0], 1 / bandwidth, &prior[0])
+
+
+cdef dispatched sum_left_out(
+    const double* residuals, const double* forms, const double* prior, Py_ssize_t n, double h,
+    double* out,
+) noexcept nogil:
+    cdef double r, squared, pull, rest, loss, inverse = 1 / h, total = 0.0
+    cdef Py_ssize_t i
+    for i in range(n):
+        squared = (residuals[i] * inverse) * (residuals[i] * inverse)
+        pull = prior[i] * near_weight(squared) * forms[i]
+        rest = 1.0 - pull * (1.0 - (squared if squared < FAR else FAR))
+        r = residuals[i] * (1.0 + pull / (rest if rest > 1e-4 else 1e-4))
+        squared = (r * inverse) * (r * inverse)
+        loss = row_loss(r, squared if squared < FAR else FAR, near_weight(squared), h * h)
+        total += prior[i] * (h * h if rest < 1e-4 else loss)
+    out[0] = total
+
+
+def left_out_loss(
+    const double[::1] residuals, const double[::1] forms, const double[::1] prior, double bandwidth
+):
+    """The loss of each row under the fit without it, which is taken one Newton step away, summed.
+
+    `forms` are w'H^-1 w. The other rows cannot predict one with a leverage of 1, which costs h^2.
+    """
+    cdef double total
+    with nogil:
+        sum_left_out(&residuals[0], &forms[0], &prior[0], prior.shape[0], bandwidth, &total)
+    return total
 
 
 cdef dispatched sum_moments(

@@ -5,44 +5,100 @@ from common cimport dispatched
 include "spline_tiles.pxi"
 
 
-cdef inline inlined quadratic_form(
-    const Tile* tile, Py_ssize_t i, const double* half, Py_ssize_t width, double* out
+cdef inline inlined add_quad_forms(
+    const Tile* tile, Py_ssize_t a, const double* half, Py_ssize_t width, double* totals
 ) noexcept nogil:
-    cdef const double* values = tile.values + 4 * i * tile.n_quads
-    cdef const int32_t* starts = tile.starts + i * tile.n_quads
+    """Add to each row's quad of `totals` the products of its quad a with those up to it."""
+    cdef const double* values
+    cdef const int32_t* starts
     cdef const double* at
-    cdef quad terms, first, second, third, fourth, total = zero_quad()
-    cdef double part
-    cdef Py_ssize_t a, b
-    for a in range(tile.n_quads):
+    cdef quad terms, first, second, third, fourth
+    cdef Py_ssize_t i, b
+    for i in range(tile.count):
+        values, starts = tile.values + 4 * i * tile.n_quads, tile.starts + i * tile.n_quads
         first = second = third = fourth = zero_quad()
         for b in range(a + 1):
-            terms, at = load_quad(values + 4 * b), half + starts[a] * width + starts[b]
+            terms = load_quad(values + 4 * b)
+            at = half + starts[a] * width + starts[b] if a else half
             first = plus_products(first, terms, load_quad(at))
             second = plus_products(second, terms, load_quad(at + width))
             third = plus_products(third, terms, load_quad(at + 2 * width))
             fourth = plus_products(fourth, terms, load_quad(at + 3 * width))
-        first = plus_times(plus_times(total, values[4 * a], first), values[4 * a + 1], second)
-        total = plus_times(plus_times(first, values[4 * a + 2], third), values[4 * a + 3], fourth)
-    out[0] = sum_of(total)
+        terms = plus_times(load_quad(totals + 4 * i), values[4 * a], first)
+        terms = plus_times(plus_times(terms, values[4 * a + 1], second), values[4 * a + 2], third)
+        store_quad(totals + 4 * i, plus_times(terms, values[4 * a + 3], fourth))
+
+
+cdef inline inlined add_dense_forms(
+    const Tile* tile, const double* half, Py_ssize_t width, double* out
+) noexcept nogil:
+    """The part of each row's form that is among many dense columns, `LANES` rows at a time."""
+    cdef double[6 * LANES] sums
+    cdef double[LANES] total
+    cdef Py_ssize_t start, first, n_lines, i, j, p
+    cdef Py_ssize_t size = tile.n_dense + 1, pitch = 4 * tile.n_quads
+    for p in range((tile.count + LANES - 1) // LANES):
+        start = p * LANES
+        for j in range(size):
+            for i in range(LANES):
+                tile.copy[j * LANES + i] = tile.values[(start + i) * pitch + j]
+        for i in range(LANES):
+            total[i] = 0.0
+        for first in range(0, size, 6):
+            n_lines = min(6, size - first)
+            for i in range(6 * LANES):
+                sums[i] = 0.0
+            add_lines(tile.copy, half + first * width, width, first + n_lines, n_lines, sums, LANES)
+            for j in range(n_lines):
+                for i in range(LANES):
+                    total[i] += sums[j * LANES + i] * tile.copy[(first + j) * LANES + i]
+        for i in range(min(<Py_ssize_t> LANES, tile.count - start)):
+            out[start + i] += total[i]
+
+
+cdef inline inlined write_forms(
+    const Tile* tile, const double* half, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef double[4 * TILE_ROWS] totals
+    cdef double part
+    cdef Py_ssize_t i, a
+    cdef bint wide = tile.n_dense >= WIDE
+    for i in range(4 * TILE_ROWS):
+        totals[i] = 0.0
+    if not wide:
+        add_quad_forms(tile, 0, half, width, totals)
+    for a in range(tile.n_dense // 4 + 1 if wide else 1, tile.n_quads):
+        add_quad_forms(tile, a, half, width, totals)
+    for i in range(tile.count):
+        out[i] = (totals[4 * i] + totals[4 * i + 1]) + (totals[4 * i + 2] + totals[4 * i + 3])
+    if wide:
+        add_dense_forms(tile, half, width, out)
     for a in range(tile.n_singles):
-        row_times(tile, i, a + 1, half + single_column(tile, a, i) * width, &part)
-        out[0] += single_value(tile, a, i) * part
+        for i in range(tile.count):
+            row_times(tile, i, a + 1, half + single_column(tile, a, i) * width, &part)
+            out[i] += single_value(tile, a, i) * part
+
+
+cdef inline inlined evaluate_rows(
+    Tile tile, const double* line, const double* half, Py_ssize_t width, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    while has_more(&tile):
+        fill(&tile, NULL)
+        for i in range(tile.count):
+            row_times(&tile, i, tile.n_singles, line, out + tile.first_row + i)
+        if half != NULL:
+            write_forms(&tile, half, width, out + tile.n_rows + tile.first_row)
 
 
 # Tiles are passed by value, so that the compiler knows that no store changes their fields.
 cdef dispatched evaluate_tiles(
     Tile tile, const double* line, const double* half, Py_ssize_t width, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t start, i
-    while has_more(&tile):
-        fill(&tile, NULL)
-        start = tile.first_row
-        for i in range(tile.count):
-            row_times(&tile, i, tile.n_singles, line, out + start + i)
-        if half != NULL:
-            for i in range(tile.count):
-                quadratic_form(&tile, i, half, width, out + tile.n_rows + start + i)
+    if is_plain(&tile):
+        evaluate_rows(tile, line, half, width, out)
+    else:
+        evaluate_rows(tile, line, half, width, out)
 
 
 def evaluate(rows, const double[::1] line, const double[:, ::1] half, double[:, ::1] out):
@@ -89,29 +145,47 @@ def add_mapped(rows, const double[:, ::1] matrix, double[:, ::1] out):
         map_tiles(tiles.tile, &matrix[0, 0], matrix.shape[1], &out[0, 0])
 
 
-cdef dispatched sum_tiles(
-    Tile tile,
-    const double* weights,
-    double* gram,
-    const Column* vectors,
-    Py_ssize_t n_vectors,
-    const int32_t* groups,
-    double* sums,
-    double* totals,
-    Py_ssize_t width,
-) noexcept nogil:
-    cdef double[TILE_ROWS] factors
-    cdef Py_ssize_t start, i, j, line
+cdef struct Sums:
+    const double* weights
+    double* gram
+    const Column* vectors
+    Py_ssize_t n_vectors
+    const int32_t* groups
+    double* lines
+    double* totals
+    Py_ssize_t width
+    double* blocks
+    double* quads
+
+
+cdef inline inlined sum_rows(Tile tile, Sums sums) noexcept nogil:
+    cdef double[TILE_ROWS] factors, ones
+    cdef const double* weights = ones
+    cdef Py_ssize_t start, i, j, line, width = sums.width
+    for i in range(TILE_ROWS):
+        ones[i] = 1.0
     while has_more(&tile):
-        fill(&tile, totals)
+        fill(&tile, sums.totals)
         start = tile.first_row
-        if gram != NULL:
-            add_tile_gram(&tile, weights + start * (weights != NULL), gram, width)
-        for j in range(n_vectors):
-            load(vectors[j], start, tile.count, 0.0, factors)
+        if sums.weights != NULL:
+            weights = sums.weights + start
+        if sums.gram != NULL:
+            gather_gram(&tile, weights, sums.blocks, sums.gram, width)
+        for j in range(sums.n_vectors):
+            load(sums.vectors[j], start, tile.count, 0.0, factors)
+            if sums.groups == NULL:
+                gather_line(&tile, factors, sums.quads + 4 * j * width, sums.lines + j * width)
+                continue
             for i in range(tile.count):
-                line = j if groups == NULL else groups[start + i] * n_vectors + j
-                add_row(&tile, i, tile.n_singles, factors[i], sums + line * width)
+                line = sums.groups[start + i] * sums.n_vectors + j
+                add_row(&tile, i, tile.n_singles, factors[i], sums.lines + line * width)
+
+
+cdef dispatched sum_tiles(Tile tile, Sums sums) noexcept nogil:
+    if is_plain(&tile):
+        sum_rows(tile, sums)
+    else:
+        sum_rows(tile, sums)
 
 
 def add_sums(
@@ -131,19 +205,26 @@ def add_sums(
     """
     cdef Tiles tiles = Tiles(rows)
     cdef Columns columns = Columns(vectors, tiles.tile.n_rows)
-    cdef const double* w = NULL
-    cdef const int32_t* codes = NULL
-    cdef double* matrix = NULL if gram is None else &gram[0, 0]
-    cdef double* plain = NULL if totals is None else &totals[0, 0]
+    cdef Py_ssize_t j, width = sums.shape[1]
+    cdef Scratch blocks = Scratch(16 * width), quads = Scratch(4 * width * columns.count)
+    cdef Sums own = Sums(
+        NULL, NULL, columns.at, columns.count, NULL, &sums[0, 0], NULL, width, blocks.data,
+        quads.data,
+    )
     if weights is not None:
-        w = &weights[0]
+        own.weights = &weights[0]
+    if gram is not None:
+        own.gram = &gram[0, 0]
     if groups is not None:
-        codes = &groups[0]
+        own.groups = &groups[0]
+    if totals is not None:
+        own.totals = &totals[0, 0]
     with nogil:
-        sum_tiles(
-            tiles.tile, w, matrix, columns.at, columns.count, codes, &sums[0, 0], plain,
-            sums.shape[1],
-        )
+        sum_tiles(tiles.tile, own)
+        if own.gram != NULL:
+            fold_gram(own.blocks, own.gram, width)
+        for j in range(own.n_vectors if own.groups == NULL else 0):
+            fold_line(own.quads + 4 * j * width, own.lines + j * width, width)
 
 
 cdef dispatched band_tiles(

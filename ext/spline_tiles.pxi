@@ -22,6 +22,7 @@ from common cimport (
 )
 
 include "buffers.pxi"
+include "lanes.pxi"
 
 
 cdef enum:
@@ -31,6 +32,8 @@ cdef enum:
     PIECE = 20
     # Up to this many edges, comparing with all of them in vectors beats bisection.
     FEW_EDGES = 64
+    # From this many dense columns, a copy in another order pays for itself.
+    WIDE = 32
 
 
 cdef struct Margin:
@@ -65,6 +68,8 @@ cdef struct Tile:
     # Quad q of row i has its values at 4 (i n_quads + q), and its column at i n_quads + q.
     double* values
     int32_t* starts
+    # With `WIDE` dense columns, room for them all and a panel of `LANES` more, in any order.
+    double* copy
     # The rows that the tile holds now.
     Py_ssize_t first_row
     Py_ssize_t count
@@ -98,6 +103,10 @@ cdef class Tiles:
             self.tile.n_quads += self.tile.smooths[j].n_quads
         self.tile.values = <double*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(quad))
         self.tile.starts = <int32_t*> self.room(TILE_ROWS * self.tile.n_quads * sizeof(int32_t))
+        if dense.count >= WIDE:
+            self.tile.copy = <double*> self.room(
+                TILE_ROWS * (dense.count + 1 + LANES) * sizeof(double)
+            )
         for j in range(TILE_ROWS * (dense.count // 4 + 1)):
             self.tile.starts[j % TILE_ROWS * self.tile.n_quads + j // TILE_ROWS] = (
                 4 * (j // TILE_ROWS)
@@ -134,6 +143,14 @@ cdef class Tiles:
         if rows.scale is not None:
             smooth.scale = self.column(rows.scale)
         return 0
+
+
+cdef inline bint is_plain(const Tile* tile) noexcept nogil:
+    """Whether a row is one dense quad and one curve.
+
+    A kernel that is inlined under this test is compiled with no loops over quads.
+    """
+    return tile.n_quads == 2 and <size_t> tile.n_dense < 4
 
 
 cdef inline inlined read(const Tile* tile, Column column, double shift, double* x) noexcept nogil:
@@ -285,12 +302,12 @@ cdef inline inlined row_times(
     const Tile* tile, Py_ssize_t i, Py_ssize_t n_singles, const double* line, double* out
 ) noexcept nogil:
     """Row i times a line, leaving out all but its first `n_singles` single entries."""
-    cdef quad total = zero_quad()
+    cdef const double* values = tile.values + 4 * i * tile.n_quads
+    cdef const int32_t* starts = tile.starts + i * tile.n_quads
+    cdef quad total = plus_products(zero_quad(), load_quad(values), load_quad(line))
     cdef Py_ssize_t q
-    for q in range(i * tile.n_quads, (i + 1) * tile.n_quads):
-        total = plus_products(
-            total, load_quad(tile.values + 4 * q), load_quad(line + tile.starts[q])
-        )
+    for q in range(1, tile.n_quads):
+        total = plus_products(total, load_quad(values + 4 * q), load_quad(line + starts[q]))
     out[0] = sum_of(total)
     for q in range(n_singles):
         out[0] += single_value(tile, q, i) * line[single_column(tile, q, i)]
@@ -300,42 +317,140 @@ cdef inline inlined add_row(
     const Tile* tile, Py_ssize_t i, Py_ssize_t n_singles, double factor, double* line
 ) noexcept nogil:
     """Add a multiple of row i to a line, with its first `n_singles` single entries."""
-    cdef const double* values = tile.values
-    cdef const int32_t* starts = tile.starts
-    cdef Py_ssize_t q, n_quads = tile.n_quads
-    for q in range(i * n_quads, (i + 1) * n_quads):
+    cdef const double* values = tile.values + 4 * i * tile.n_quads
+    cdef const int32_t* starts = tile.starts + i * tile.n_quads
+    cdef Py_ssize_t q
+    add_quad(line, factor, load_quad(values))
+    for q in range(1, tile.n_quads):
         add_quad(line + starts[q], factor, load_quad(values + 4 * q))
     for q in range(n_singles):
         line[single_column(tile, q, i)] += factor * single_value(tile, q, i)
 
 
-cdef inline inlined add_tile_gram(
+# A load that overlaps part of a recent store must wait for it, and the quads of nearby pieces
+# overlap. So sums are gathered apart for each column that a quad can start at, and folded last.
+
+
+cdef inline inlined gather_line(
+    const Tile* tile, const double* factors, double* quads, double* line
+) noexcept nogil:
+    """Add multiples of the tile's rows to a line, or to its `quads`, which are yet to be folded."""
+    cdef const double* values = tile.values
+    cdef const int32_t* starts = tile.starts
+    cdef Py_ssize_t i, q, at, n_quads = tile.n_quads, n_dense = tile.n_dense // 4 + 1
+    cdef quad total
+    for q in range(n_dense):
+        total = zero_quad()
+        for i in range(tile.count):
+            total = plus_times(total, factors[i], load_quad(values + 4 * (i * n_quads + q)))
+        add_quad(line + 4 * q, 1.0, total)
+    for q in range(n_dense, n_quads):
+        for i in range(tile.count):
+            at = i * n_quads + q
+            add_quad(quads + 4 * starts[at], factors[i], load_quad(values + 4 * at))
+    for q in range(tile.n_singles):
+        for i in range(tile.count):
+            line[single_column(tile, q, i)] += factors[i] * single_value(tile, q, i)
+
+
+cdef inline void fold_line(const double* quads, double* line, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t start, a
+    for a in range(4):
+        for start in range(width - 3):
+            line[start + a] += quads[4 * start + a]
+
+
+cdef inline void fold_gram(const double* blocks, double* out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t start, a, b
+    for start in range(width - 3):
+        for a in range(4):
+            for b in range(a + 1):
+                out[(start + a) * width + start + b] += blocks[16 * start + 4 * a + b]
+
+
+cdef inline inlined add_panels(
     const Tile* tile, const double* weights, double* out, Py_ssize_t width
 ) noexcept nogil:
-    """Add sum w r r' to out's lower triangle, with litter above it. `weights` are the tile's."""
+    """The products among dense columns that lie in whole panels of `LANES` columns."""
+    cdef Py_ssize_t i, j, p, first, size = tile.n_dense + 1, pitch = 4 * tile.n_quads
+    cdef double* panel = tile.copy + size * TILE_ROWS
+    for j in range(size):
+        for i in range(tile.count):
+            tile.copy[j * TILE_ROWS + i] = tile.values[i * pitch + j]
+    for p in range(size // LANES):
+        first = p * LANES
+        for i in range(tile.count):
+            for j in range(LANES):
+                panel[i * LANES + j] = weights[i] * tile.values[i * pitch + first + j]
+        add_lines(
+            panel, tile.copy + first * TILE_ROWS, TILE_ROWS, tile.count, size - first,
+            out + first * (width + 1), width,
+        )
+
+
+cdef inline inlined add_dense_gram(
+    const Tile* tile, const double* weights, double* out, Py_ssize_t width
+) noexcept nogil:
+    cdef const double* values
+    cdef double* at
+    cdef quad terms, first, second, third, fourth
+    cdef Py_ssize_t i, a, b, done = 0
+    if tile.n_dense >= WIDE:
+        add_panels(tile, weights, out, width)
+        done = (tile.n_dense + 1) // LANES * LANES
+    for a in range(done, tile.n_dense + 1, 4):
+        for b in range(done, a + 1, 4):
+            first = second = third = fourth = zero_quad()
+            for i in range(tile.count):
+                values = tile.values + 4 * i * tile.n_quads
+                terms = plus_times(zero_quad(), weights[i], load_quad(values + b))
+                first = plus_times(first, values[a], terms)
+                second = plus_times(second, values[a + 1], terms)
+                third = plus_times(third, values[a + 2], terms)
+                fourth = plus_times(fourth, values[a + 3], terms)
+            at = out + a * width + b
+            add_quad(at, 1.0, first)
+            add_quad(at + width, 1.0, second)
+            add_quad(at + 2 * width, 1.0, third)
+            add_quad(at + 3 * width, 1.0, fourth)
+
+
+cdef inline inlined add_block(
+    double* at, Py_ssize_t width, const double* factors, const double* values
+) noexcept nogil:
+    cdef quad terms = load_quad(values)
+    add_quad(at, factors[0], terms)
+    add_quad(at + width, factors[1], terms)
+    add_quad(at + 2 * width, factors[2], terms)
+    add_quad(at + 3 * width, factors[3], terms)
+
+
+cdef inline inlined gather_gram(
+    const Tile* tile, const double* weights, double* blocks, double* out, Py_ssize_t width
+) noexcept nogil:
+    """Add sum w r r' to out's lower triangle, with litter above it. `weights` are the tile's.
+
+    The product of a smooth's quad with itself goes to `blocks`, which are yet to be folded.
+    """
     cdef const double* values
     cdef const int32_t* starts
     cdef double* lines
-    cdef double* at
-    cdef double weight = 1.0, first, second, third, fourth
-    cdef quad terms
+    cdef double[4] factors
     cdef Py_ssize_t i, a, b, n_quads = tile.n_quads
-    for i in range(tile.count):
-        values, starts = tile.values + 4 * i * n_quads, tile.starts + i * n_quads
-        if weights != NULL:
-            weight = weights[i]
-        for a in range(n_quads):
-            first, second = weight * values[4 * a], weight * values[4 * a + 1]
-            third, fourth = weight * values[4 * a + 2], weight * values[4 * a + 3]
+    add_dense_gram(tile, weights, out, width)
+    # One quad's lines of a large matrix stay in the cache for the whole tile.
+    for a in range(tile.n_dense // 4 + 1, n_quads):
+        for i in range(tile.count):
+            values, starts = tile.values + 4 * i * n_quads, tile.starts + i * n_quads
+            for b in range(4):
+                factors[b] = weights[i] * values[4 * a + b]
             lines = out + starts[a] * width
-            for b in range(a + 1):
-                terms, at = load_quad(values + 4 * b), lines + starts[b]
-                add_quad(at, first, terms)
-                add_quad(at + width, second, terms)
-                add_quad(at + 2 * width, third, terms)
-                add_quad(at + 3 * width, fourth, terms)
-        for a in range(tile.n_singles):
+            add_block(blocks + 16 * starts[a], 4, factors, values + 4 * a)
+            for b in range(a):
+                add_block(lines + starts[b], width, factors, values + 4 * b)
+    for a in range(tile.n_singles):
+        for i in range(tile.count):
             add_row(
-                tile, i, a + 1, weight * single_value(tile, a, i),
+                tile, i, a + 1, weights[i] * single_value(tile, a, i),
                 out + single_column(tile, a, i) * width,
             )

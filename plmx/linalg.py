@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dpotrf, dpotri, dpstrf, dtrtrs
 from plmx.arrays import Floats, Positions
 
 _PANEL = 128
+_LOWER = np.tri(_PANEL, dtype=bool)
 
 
 def ordered_cholesky(gram: Floats, floor: Floats) -> tuple[Positions, Floats]:
@@ -32,6 +33,11 @@ def ordered_cholesky(gram: Floats, floor: Floats) -> tuple[Positions, Floats]:
             factor[j:, rank] = column / np.sqrt(column[0])
             kept.append(j)
     return np.array(kept, dtype=np.intp), factor[kept, : len(kept)]
+
+
+def exceeds(gram: Floats, floor: Floats) -> bool:
+    """Whether gram - diag(floor) is positive, so that in any order every pivot passes its floor."""
+    return not len(gram) or not dpotrf((gram - np.diag(floor)).T, overwrite_a=True, clean=False)[1]
 
 
 def independent_columns(gram: Floats, share: float) -> Positions:
@@ -182,7 +188,7 @@ def run_times(gram: Floats, run: slice, lines: Floats) -> Floats:
 def symmetric(lower: Floats) -> Floats:
     """Complete a matrix that is zero above its diagonal."""
     full = lower + lower.T
-    np.fill_diagonal(full, lower.diagonal())
+    full.flat[:: len(full) + 1] = lower.diagonal()
     return full
 
 
@@ -191,9 +197,10 @@ def mirrored(matrix: Floats) -> Floats:
     full = np.empty(matrix.shape)
     for start in range(0, len(matrix), _PANEL):
         own = slice(start, start + _PANEL)
+        block = matrix[own, own]
         full[own, :start] = matrix[own, :start]
         full[:start, own] = full[own, :start].T
-        full[own, own] = symmetric(np.tril(matrix[own, own]))
+        full[own, own] = np.where(_LOWER[: len(block), : len(block)], block, block.T)
     return full
 
 

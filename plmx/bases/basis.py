@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy.linalg.lapack import dgeqrf, dorgqr
 
 from plmx.arrays import Floats
 from plmx.bases.radial import Radial
 from plmx.bases.sites import Sites
-from plmx.bases.splines import Splines
+from plmx.bases.splines import Splines, spline_values
 from plmx.errors import PlmxError
 
 
@@ -75,7 +76,9 @@ class Basis:
         return self.map.shape[1]
 
     def at(self, z: Sequence[Floats]) -> Floats:
-        return (self.raw.at(z[0]) if isinstance(self.raw, Splines) else self.raw.at(z)) @ self.map
+        if isinstance(self.raw, Splines):
+            return spline_values([self.raw], z[:1], self.map, [0])
+        return self.raw.at(z) @ self.map
 
     def thinned(self, most_knots: int) -> "Basis":
         """Very nearly the same functions, as splines on fewer knots if they have more."""
@@ -101,13 +104,19 @@ class Basis:
             self, map=self.map @ inverse, root=self.root @ inverse, null=values @ self.null
         )
 
+    def free_first(self) -> Floats:
+        """A rotation whose first columns span the free functions."""
+        padded = np.zeros((self.size, self.size), order="F")
+        padded[:, : self.null.shape[1]], scales = dgeqrf(self.null)[:2]
+        return dorgqr(padded, scales, overwrite_a=True)[0]
+
     def modes(self) -> tuple[Floats, Floats]:
         """The map and the penalty after a rotation that makes the penalty diagonal.
 
         The free functions come first, and then the others from smooth to rough.
         """
         n_free = self.null.shape[1]
-        rotation = np.linalg.qr(self.null, mode="complete")[0]
+        rotation = self.free_first()
         penalty = np.zeros(self.size)
         if n_free < self.size:
             _, values, lines = np.linalg.svd(self.root @ rotation[:, n_free:], full_matrices=False)

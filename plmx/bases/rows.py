@@ -237,7 +237,10 @@ class RowSums:
 
 
 def _by_column(totals: Floats) -> Floats:
-    return np.sum([np.roll(totals[:, a], a) for a in range(4)], axis=0)
+    sums = totals[:, 0].copy()
+    for a in range(1, 4):
+        sums[a:] += totals[:-a, a]
+    return sums
 
 
 class _TableSums:

@@ -26,11 +26,13 @@ class Sites:
     def of(cls, sample: Floats, low: float, high: float) -> "Sites":
         ordered = np.sort(sample)
         values = np.concatenate([[low], ordered, [high]])
-        values = values[np.r_[True, values[1:] != values[:-1]]]
-        quarter = (len(values) - 1) // 4
+        values = values[np.append(True, values[1:] != values[:-1])]
+        quarter, gaps = (len(values) - 1) // 4, values[1:] - values[:-1]
         least = _ROUNDING * (values[-1 - quarter] - values[quarter])
-        apart = np.diff(values) > np.maximum(least, 16 * np.spacing(np.abs(values[1:])))
-        distinct = values[np.r_[True, apart]]
+        widest = np.spacing(max(abs(values[0]), abs(values[-1])))
+        close = np.flatnonzero(gaps <= max(least, 16 * widest)) + 1
+        close = close[gaps[close - 1] <= np.maximum(least, 16 * np.spacing(np.abs(values[close])))]
+        distinct = np.delete(values, close) if len(close) else values
         distinct[-1] = high
         return cls(sample, ordered, distinct)
 
@@ -62,20 +64,22 @@ class Sites:
 
     def _blend(self, even: float) -> Floats:
         gaps = np.diff(self.distinct)
-        ordered = np.sort(gaps)
-        below = np.r_[0.0, np.cumsum(ordered[:-1])]
-        # Each gap from the first that dwarfs all smaller ones together is a wild one.
-        top = ceil(0.9 * len(gaps))
-        wild = top + np.flatnonzero(ordered[top:] > below[top:] / 4)
-        if len(wild) and len(gaps) >= 20:
-            gaps = np.minimum(gaps, below[wild[0]] / 10)
+        if len(gaps) >= 20:
+            # Each gap from the first that dwarfs all smaller ones together is a wild one.
+            top = ceil(0.9 * len(gaps))
+            parted = np.partition(gaps, top)
+            widest = np.sort(parted[top:])
+            below = np.cumsum(np.append(parted[:top].sum(), widest[:-1]))
+            if (wild := widest > below / 4).any():
+                gaps = np.minimum(gaps, below[wild.argmax()] / 10)
         # Many ties at one value need no more knots than a few do.
         # A stable sort merges two sorted runs, which is far quicker than a search for each value.
         merged = np.argsort(np.concatenate([self.distinct, self.ordered]), kind="stable")
         counts = np.diff(np.flatnonzero(merged < len(self.distinct)), append=len(merged)) - 1
         counts = np.clip(counts, 0.5, max(1.0, len(self.ordered) / 32))
         shares = counts[1:] + counts[:-1]
-        return np.r_[0.0, np.cumsum((1 - even) * shares / shares.sum() + even * gaps / gaps.sum())]
+        steps = (1 - even) / shares.sum() * shares + even / gaps.sum() * gaps
+        return np.append(0.0, np.cumsum(steps))
 
     def blended_knots(self, count: int, even: float = 0.5) -> Floats:
         """Even steps of the blend, or every distinct value if they are fewer."""
@@ -86,7 +90,7 @@ class Sites:
         # No gap needs two knots, so those that would share one go to its ends.
         gap = np.clip(np.searchsorted(blend, steps), 1, len(blend) - 1)
         knots = np.interp(steps, blend, self.distinct)
-        crowded = np.bincount(gap[1:-1], minlength=len(blend))[gap] > 1
+        crowded = np.searchsorted(gap[1:-1], gap, "right") - np.searchsorted(gap[1:-1], gap) > 1
         crowded |= self.distinct[gap] - self.distinct[gap - 1] > np.ptp(self.ends) / 4
         ends = [self.distinct[gap[crowded] - 1], self.distinct[gap[crowded]]]
         return self._snapped(np.unique(np.concatenate([knots[~crowded], *ends, self.ends])))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from plmx.arrays import Floats
 from plmx.bases.rows import SmoothRows, SplineRows
@@ -45,6 +46,16 @@ class Splines:
         """Every spline at each value, with one line a value."""
         return spline_values([self], [x], np.eye(self.size), [derivative])
 
+    def sparse_at(self, x: Floats) -> csr_array:
+        """`at`, with only the four splines that each value has."""
+        x, edges, pieces = self.margin(x)
+        own = pieces[np.searchsorted(edges, x, side="right")]
+        t = (x[:, None] - own[:, 16:17]) * own[:, 17:18]
+        values = own[:, :4] + t * (own[:, 4:8] + t * (own[:, 8:12] + t * own[:, 12:16]))
+        columns = own[:, 18:19].astype(np.intp) + np.arange(4)
+        starts = np.arange(0, values.size + 1, 4)
+        return csr_array((values.ravel(), columns.ravel(), starts), (len(x), self.size))
+
     def nodes(self) -> Floats:
         """The Greville points, at which interpolation is well conditioned for any breaks."""
         knots = self._knots()
@@ -54,6 +65,32 @@ class Splines:
     def through(self, values: Floats) -> Floats:
         """The coefficients of the splines that take these values at the nodes."""
         return np.linalg.solve(self.at(self.nodes()), values)
+
+    def holds(self, other: "Splines") -> bool:
+        """Whether the other has the same ends, and no break that these lack."""
+        ours, theirs = self.breaks, other.breaks
+        if self.cyclic != other.cyclic or ours[0] != theirs[0] or ours[-1] != theirs[-1]:
+            return False
+        return bool((ours[np.searchsorted(ours, theirs)] == theirs).all())
+
+    def refined(self, coarse: "Splines") -> Floats:
+        """The coefficients of splines that these hold, by the Oslo algorithm.
+
+        Cohen, Lyche and Riesenfeld (1980). Unlike a solve, it keeps its digits beside a wild knot.
+        """
+        ours, theirs, lines = self._knots(), coarse._knots(), np.arange(self.size)
+        first = np.searchsorted(coarse.breaks, ours[:-4], side="right") - 1
+        nearby = theirs[first + np.arange(1, 7)[:, None]]
+        values = np.zeros((4, self.size))
+        values[0] = 1.0
+        for degree in (1, 2, 3):
+            x, low, high = ours[lines + degree], nearby[3 - degree : 3], nearby[3 : 3 + degree]
+            share = values[:degree] / (high - low)
+            values[:degree] = (high - x) * share
+            values[1 : degree + 1] += (x - low) * share
+        matrix = np.zeros((self.size, coarse.size))
+        matrix[lines, first + np.arange(4)[:, None]] = values
+        return matrix
 
     def roughness(self) -> Floats:
         """R such that |R c|^2 is the integral of the squared second derivative."""

@@ -25,7 +25,7 @@ from plmx.design.plan import Plan
 from plmx.design.smooth_bases import SmoothBases
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
-from plmx.linalg import ColumnMap, independent_columns, margin_sums, ordered_cholesky
+from plmx.linalg import ColumnMap, exceeds, independent_columns, margin_sums, ordered_cholesky
 
 # A column is aliased if the earlier ones leave less than this share of its sum of squares.
 _ALIASED = 1e-11
@@ -77,9 +77,17 @@ class Coordinates:
 
     @classmethod
     def of(
-        cls, layout: Layout, bases: Sequence[SmoothBases], tally: Tally, means: Floats
+        cls,
+        layout: Layout,
+        bases: Sequence[SmoothBases],
+        tally: Tally,
+        means: Floats,
+        plain: bool = False,
     ) -> "Coordinates":
-        """`means` holds the mean of each raw function before `by`, in its smooth's first run."""
+        """`means` holds the mean of each raw function before `by`, in its smooth's first run.
+
+        `plain` coordinates span the same functions at less cost, and their curves have no penalty.
+        """
         names = coefficient_names(_linear_plan(layout), tally)
         if not (names or bases):
             raise PlmxError(f"{layout.plan.terms.text()!r} has no terms to fit.")
@@ -90,7 +98,7 @@ class Coordinates:
         sp: list[float] = []
         diagonals, size = [], len(names)
         for position, smooth in enumerate(bases):
-            for source, own, curve in _curves(layout, position, smooth, tally, means):
+            for source, own, curve in _curves(layout, position, smooth, tally, means, plain):
                 columns = slice(size, size + own.shape[1])
                 curves.append(
                     replace(curve, columns=columns, penalties=slice(len(sp), len(sp) + len(own)))
@@ -130,6 +138,11 @@ class Coordinates:
         estimated = self.penalties[np.isnan(self.sp)].any(axis=0)
         free = np.flatnonzero(~estimated & (strength <= _ALIASED * sizes))
         candidates = free
+        # Centring can cancel most of a column, but leaves its rounding errors.
+        noise = 1e-14 * sizes
+        margin = np.maximum(_UNRESOLVED * gram.diagonal(), noise)
+        if exceeds(gram.take(free, 0).take(free, 1), margin[free]):
+            return self, gram
         for curve in self.curves:
             # A sparse tail can have more unpenalised splines than rows. Without pivoting, their
             # rounding errors would make sound columns after them look aliased.
@@ -139,8 +152,7 @@ class Coordinates:
                 free = np.setdiff1d(free, np.delete(own, found))
         rank = np.where(self.constant != 0, 0, 1 + (np.arange(len(gram)) < len(self.names)))
         free = free[np.argsort(rank[free], kind="stable")]
-        # Centring can cancel most of a column, but leaves its rounding errors.
-        floor = np.maximum(_ALIASED * gram.diagonal(), 1e-14 * sizes)[free]
+        floor = np.maximum(_ALIASED * gram.diagonal(), noise)[free]
         found = ordered_cholesky(gram[np.ix_(free, free)], floor)[0]
         if len(found) == len(candidates):
             return self, gram
@@ -195,7 +207,7 @@ def _is_main_factor(layout: Layout, term: int, labels: tuple[Label, ...]) -> boo
 
 
 def _curves(
-    layout: Layout, position: int, smooth: SmoothBases, tally: Tally, means: Floats
+    layout: Layout, position: int, smooth: SmoothBases, tally: Tally, means: Floats, plain: bool
 ) -> Iterator[tuple[slice, Floats, Curve]]:
     """Each curve with its raw columns and its penalties, but not yet with its place."""
     spec = smooth.spec
@@ -213,13 +225,15 @@ def _curves(
     by = spec.by
     # A varying coefficient keeps its constant, which is the slope of `by`.
     varies = by is not None and by not in tally.levels and np.ptp(tally.ranges[:, by]) > 0
-    penalties, curve = _tensor(smooth, means[columns.run()], not varies, curve)
+    penalties, curve = _tensor(smooth, means[columns.run()], not varies, curve, plain)
     for level, place in columns.levels.items():
         label = spec.label if level is None else f"{spec.label}[{label_text(level)}]"
         yield columns.run(place), penalties, replace(curve, label=label, level=level)
 
 
-def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> tuple[Floats, Curve]:
+def _tensor(
+    smooth: SmoothBases, means: Floats, centre: bool, curve: Curve, plain: bool
+) -> tuple[Floats, Curve]:
     margins, spec = list(smooth.margins), smooth.spec
     by_axis = margin_sums(means, [margin.raw.size for margin in margins])
     for axis, margin in enumerate(margins):
@@ -231,14 +245,17 @@ def _tensor(smooth: SmoothBases, means: Floats, centre: bool, curve: Curve) -> t
                 np.linspace(*_span(margin, smooth.sites[axis][0]), margin.size)
             )
         margins[axis] = margin
-    maps, diagonals = zip(*(margin.modes() for margin in margins), strict=True)
-    shape = tuple(map(len, diagonals))
-    # mgcv's scale, on which the penalty is as large as the largest row: sp then means the same.
-    largest = _largest_row(margins, smooth.sites) ** 2
-    penalties = np.empty((len(margins), *shape))
-    for axis, (margin, diagonal) in enumerate(zip(margins, diagonals, strict=True)):
-        norm = np.abs(margin.root.T @ margin.root).sum(axis=0).max()
-        np.moveaxis(penalties[axis], axis, -1)[...] = diagonal * (largest / (norm or 1.0))
+    shape = tuple(margin.size for margin in margins)
+    penalties = np.zeros((len(margins), *shape))
+    if plain:
+        maps = tuple(margin.map @ margin.free_first() for margin in margins)
+    else:
+        maps, diagonals = zip(*(margin.modes() for margin in margins), strict=True)
+        # mgcv's scale, on which the penalty is as large as the largest row: sp then means the same.
+        largest = _largest_row(margins, smooth.sites) ** 2
+        for axis, (margin, diagonal) in enumerate(zip(margins, diagonals, strict=True)):
+            norm = np.abs(margin.root.T @ margin.root).sum(axis=0).max()
+            penalties[axis].swapaxes(axis, -1)[...] = diagonal * (largest / (norm or 1.0))
     tensor, penalties = reduce(np.kron, maps), penalties.reshape(len(margins), -1)
     if centre and spec.function != "ti":
         constant, tensor, penalties = tensor[:, 0], tensor[:, 1:], penalties[:, 1:]
@@ -260,7 +277,7 @@ def _largest_row(margins: Sequence[Basis], sites: Sequence[Sequence[Sites]]) -> 
         if margin.from_data:
             step = 1 + len(own[0].sample) // _PROBE_ROWS
             points = [
-                np.r_[axis.sample[::step], axis.ends[: 2 * (len(own) == len(sites))]]
+                np.append(axis.sample[::step], axis.ends[: 2 * (len(own) == len(sites))])
                 for axis in own
             ]
             sizes = sizes * np.abs(margin.at(points)).sum(axis=1)

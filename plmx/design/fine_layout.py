@@ -65,11 +65,11 @@ def mergeable(layout: Layout, plan: Plan, specs: Sequence[SmoothSpec], sample: B
     for position, columns in layout.smooths.items():
         spec = columns.spec
         for margin, own in zip(spec.margins, columns.space, strict=True):
-            from_data = margin.size is None or (margin.only_ends and margin.kind == "cc")
-            if from_data and isinstance(own, Splines) and margin.kind != "tp":
+            if isinstance(own, Splines) and margin.kind != "tp":
                 x = sample.numbers(margin.slots)[0]
                 long_tailed = len(spec.slots) == 1 and _has_long_tail(own, x)
-                if margin.only_ends or (long_tailed and margin.knots is None):
+                between_ends = margin.only_ends and (margin.size is None or margin.kind == "cc")
+                if between_ends or (long_tailed and margin.knots is None):
                     fine = cast(Splines, _fine_space(specs, spec, margin, sample)[0])
                     # Evenly spaced knots nest, but for rounding.
                     breaks = Sites.of(

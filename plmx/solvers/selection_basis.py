@@ -130,7 +130,7 @@ class SelectionBasis:
 
     def n_coefficients(self) -> int:
         some = self.sample.reordered(np.arange(min(self.sample.n_rows, 64)))
-        return self._sums(some, 1)[0].map.n_new
+        return self._sums(some, 1, plain=True)[0].map.n_new
 
     def features(self, weights: Floats | None, n_threads: int) -> Features:
         """The weighted design, turned and scaled so that the mean of q q' is the identity."""
@@ -155,11 +155,13 @@ class SelectionBasis:
         scale = None if weights is None else np.sqrt(weights)
         return Features(self.block, coordinates.layout, matrix, scale, penalty, self.grids)
 
-    def _sums(self, block: Block, n_threads: int) -> tuple[Coordinates, Floats]:
+    def _sums(
+        self, block: Block, n_threads: int, plain: bool = False
+    ) -> tuple[Coordinates, Floats]:
         layout = layout_of(self.plan, self.bases, self.sample)
         sums = gram_over(HeldRows(block, n_threads), layout, 0.0)
-        coordinates = Coordinates.of(layout, self.bases, block.tally, sums.totals / sums.n_rows)
-        return coordinates, sums.matrix[:-1, :-1]
+        means = sums.totals / sums.n_rows
+        return Coordinates.of(layout, self.bases, block.tally, means, plain), sums.matrix[:-1, :-1]
 
 
 def _level_sums(layout: Layout, slot: int, block: Block) -> Sums:

@@ -5,6 +5,8 @@ from functools import reduce
 from typing import cast
 
 import numpy as np
+from scipy.linalg import solve_banded
+from scipy.sparse import diags_array
 
 from plmx.arrays import Floats, Positions
 from plmx.bases.radial import Radial
@@ -120,8 +122,8 @@ def _projection(
 
 def _line_projection(old: Splines, new: Splines, sites: Sites, counts: Floats) -> Floats:
     """Least squares over the rows, for which `counts`, the sum of each old spline, stand in."""
-    if old.same_as(new):
-        return np.eye(old.size)
+    if old.holds(new):
+        return old.refined(new)
     values = sites.distinct
     if len(values) == 1:
         # The old range was only made up, to give a constant variable some width.
@@ -132,16 +134,20 @@ def _line_projection(old: Splines, new: Splines, sites: Sites, counts: Floats) -
     few = len(values) <= max(old.size, min(len(sites.sample) // 8, 200))
     # With few values, it is at those that the two must agree. The grid only settles the rest.
     points = np.r_[values if few else values[[0, -1]], grid]
-    design = old.at(points)
+    design = old.sparse_at(points)
     weights = np.r_[np.ones(len(points) - len(grid)), np.full(len(grid), 1e-9)]
     if not few:
         # Some steps of EM give the points weights that would yield those counts.
         weights[2:], counts = 1.0, np.maximum(counts, 1e-12)
+        sizes = abs(design)
+        by_spline = sizes.T
         for _ in range(6):
-            weights *= np.abs(design) @ (counts / (weights @ np.abs(design)))
-    weighted = design.T * weights
-    normal = weighted @ design
-    scale = 1 / np.sqrt(normal.diagonal())[:, None]
-    return scale * np.linalg.solve(
-        scale * normal * scale.T + 1e-15 * np.eye(old.size), scale * weighted @ new.at(points)
-    )
+            weights *= sizes @ (counts / (by_spline @ weights))
+    weighted = (diags_array(weights) @ design).T.tocsr()
+    normal, right = weighted @ design, (weighted @ new.sparse_at(points)).toarray()
+    scale, normal = 1 / np.sqrt(normal.diagonal()), normal.tocoo()
+    band = np.zeros((7, old.size))
+    rows, columns = normal.coords
+    band[3 + rows - columns, columns] = scale[rows] * normal.data * scale[columns]
+    band[3] += 1e-15
+    return scale[:, None] * solve_banded((3, 3), band, scale[:, None] * right, check_finite=False)

@@ -49,7 +49,7 @@ def random_rows(seed, n_rows, n_dense, n_breaks):
 @given(
     st.integers(0, 999),
     st.sampled_from([1, 63, 64, 65, 300]),
-    st.integers(0, 9),
+    st.integers(0, 9) | st.sampled_from([31, 32, 33, 47, 50, 70]),
     st.sampled_from([2, 7, 64, 65, 200]),
 )
 def test_every_product_matches_the_written_design(seed, n_rows, n_dense, n_breaks):
@@ -109,6 +109,25 @@ def test_splines_keep_their_digits_on_wild_knots(derivative):
     x = np.r_[breaks, 1.7e9 + np.geomspace(1e-4, 2e6, 50)]
     expected = spline_twin(breaks, x, derivative)
     np.testing.assert_allclose(Splines(breaks).at(x, derivative), expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("cyclic", [False, True])
+def test_sparse_values_are_the_dense_ones(cyclic):
+    splines = Splines(np.array([0.0, 0.1, 0.15, 0.7, 1.0]), cyclic)
+    x = np.r_[splines.breaks, np.linspace(-1, 2, 40)]
+    np.testing.assert_allclose(splines.sparse_at(x).toarray(), splines.at(x), atol=1e-13)
+
+
+@pytest.mark.parametrize("end", [1.0, 1e9])
+def test_refined_splines_are_the_coarse_ones_to_every_digit(end):
+    fine = Splines(np.append(np.sort(np.random.default_rng(0).random(30)), end))
+    coarse, x = Splines(fine.breaks[[0, 3, 4, 17, 28, 30]]), np.linspace(0.01, 0.99, 50)
+    assert fine.holds(coarse)
+    assert not coarse.holds(fine)
+    assert not fine.holds(Splines(fine.breaks[1:]))
+    matrix = fine.refined(coarse)
+    assert (matrix >= 0).all()
+    np.testing.assert_allclose(fine.at(x) @ matrix, coarse.at(x), rtol=1e-9, atol=1e-15)
 
 
 def test_roughness_is_the_integrated_squared_curvature():

@@ -8,7 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from plmx._ext.modal_sums import add_bandwidth_moments, add_modal_sums, bisquare_cutoff
+from plmx._ext.modal_sums import (
+    add_bandwidth_moments,
+    add_modal_sums,
+    bisquare_cutoff,
+    left_out_loss,
+)
 from plmx._ext.row_choice import VOLUME, swap
 from plmx.bases.rows import SPARE, QuadraticForm, RowSums, SmoothRows, SplineRows
 from plmx.bases.splines import Splines
@@ -22,6 +27,7 @@ from plmx.formula.terms import expand
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.solvers.greedy import RULES, best_rows
 from plmx.solvers.local_fit import LocalSums, powers_of_distance, solve_local
+from plmx.solvers.modal.surface import robustness_weights
 from plmx.solvers.row_pool import tiled
 from plmx.summaries.cells import Cells, FeatureMap
 from plmx.summaries.cross_product import CrossProduct
@@ -183,6 +189,9 @@ def test_modal_sums(table, exponent, curved, seed):
     assert_within(sums.vectors[0], prior * k * y @ design, prior * np.abs(y) @ size)
     loss = prior @ (-(h**2) * np.expm1(-squares / 2))
     assert_within(sums.scalars[1:3], [loss, prior @ k], [prior @ y**2, mass], 1e-11)
+    own = left_out_loss(np.ascontiguousarray(y), np.zeros(len(y)), prior, h)
+    assert_within(own, loss, prior @ y**2, 1e-11)
+    assert_within(robustness_weights(y, h, prior), prior * k, prior)
     moments = np.zeros((1, 2))
     add_bandwidth_moments(np.ascontiguousarray(y), prior, np.array([h]), moments)
     assert_within(moments[0], [k * (1 - squares) @ prior, k * k * squares @ prior], mass)

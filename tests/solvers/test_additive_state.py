@@ -81,6 +81,18 @@ def test_knots_follow_a_sorted_stream(draw, curve, formula):
     assert error(first) < 1.5 * once
 
 
+@pytest.mark.parametrize("seed", range(3, 8))
+def test_shards_with_a_given_k_merge_beside_a_wild_value(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(np.r_[rng.random(99_999), 1e9])
+    mean, formula = bumps(np.minimum(x, 1)), 'y ~ s(x, bs="cr", k=30)'
+    frame = pd.DataFrame({"x": x, "y": rng.normal(mean)})
+    first, *rest = (GAM(formula).fit(shard) for shard in blocks(frame, 34_000))
+    for other in rest:
+        first.merge(other)
+    assert np.sqrt(np.mean((first.predict(frame) - mean) ** 2)) < 0.03
+
+
 @pytest.mark.parametrize("formula", ["y ~ te(a, b) + g", "y ~ s(a, b, k=20) + g"])
 def test_a_surface_follows_a_sorted_stream(drifting, formula):
     truth = np.sin(6 * drifting.a) * drifting.b

@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from plmx._ext.modal_sums import add_bandwidth_moments, add_modal_sums, bisquare_cutoff
+from plmx._ext.modal_sums import (
+    add_bandwidth_moments,
+    add_modal_sums,
+    bisquare_cutoff,
+    left_out_loss,
+)
 from plmx.bases.rows import SPARE, RowSums, SmoothRows, SplineRows
 from plmx.bases.splines import Splines
 from plmx.inference.shortest import shortest_interval
 from plmx.solvers.modal.start import least_scale, middle
+from plmx.solvers.modal.surface import robustness_weights
 
 
 def design(n_rows, rng):
@@ -51,6 +57,20 @@ def test_the_bandwidth_moments_match_their_twin():
     squares = (r / grid[:, None]) ** 2
     k = np.exp(-squares / 2)
     np.testing.assert_allclose(found.T, [k * (1 - squares) @ p, k * k * squares @ p], rtol=1e-12)
+
+
+@pytest.mark.parametrize("h", [0.7, 300.0, 1e9])
+def test_the_left_out_loss_and_the_weights_match_their_twins(h):
+    rng = np.random.default_rng(0)
+    r, (p, forms) = np.append(rng.standard_cauchy(100), 1e70), 1.5 * rng.random((2, 101))
+    squares = np.minimum(np.abs(r) / h, 25) ** 2
+    weights = p * np.exp(-squares / 2)
+    np.testing.assert_allclose(robustness_weights(r, h, p), weights, rtol=1e-12)
+    rest = 1 - weights * forms * (1 - squares)
+    left_out = np.where(rest < 1e-4, np.inf, r * (1 + weights * forms / rest))
+    assert np.isinf(left_out).any()
+    expected = -(h**2) * np.expm1(-0.5 * (left_out / h) ** 2) @ p
+    assert left_out_loss(r, forms, p, h) == pytest.approx(expected, rel=1e-11)
 
 
 @pytest.mark.parametrize("start", [1e-9, 1.0, 1e60])

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from plmx._ext.modal_sums import add_modal_sums
+from plmx._ext.modal_sums import add_modal_sums, apply_weights
 from plmx.arrays import Floats
 from plmx.bases.rows import SPARE, RowSums
 from plmx.design.blocks import Block
@@ -37,8 +37,10 @@ def squared_ratios(residuals: Floats, bandwidth: float) -> Floats:
     return np.square(ratios, out=ratios)
 
 
-def robustness_weights(residuals: Floats, bandwidth: float) -> Floats:
-    return np.exp(-0.5 * squared_ratios(residuals, bandwidth))
+def robustness_weights(residuals: Floats, bandwidth: float, prior: Floats | None = None) -> Floats:
+    weights = np.ones(len(residuals)) if prior is None else prior.copy()
+    apply_weights(np.ascontiguousarray(residuals), bandwidth, weights)
+    return weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +146,9 @@ class Surface:
         bases: Sequence[SmoothBases],
         tally: Tally,
         rounding: float,
+        plain: bool = False,
     ) -> "Surface":
-        coordinates = Coordinates.of(sums.layout, bases, tally, sums.totals / sums.n_rows)
+        coordinates = Coordinates.of(sums.layout, bases, tally, sums.totals / sums.n_rows, plain)
         coordinates = replace(coordinates, sp=np.zeros_like(coordinates.sp))
         coordinates, gram = coordinates.identified(sums.matrix[:-1, :-1])
         # Rounding can hide that a rare level's curve spans the level itself.
