@@ -63,7 +63,7 @@ cdef int32_t* build_table(const double* keys, Py_ssize_t n_cells, uint64_t mask)
 def number_cells(z, const double[::1] scale, int32_t[::1] cell, double[:, ::1] keys):
     """Give each row the number of its cell, floor(z * scale), in order of first appearance.
 
-    `keys` has two columns and a line for every row. Returns how many lines were filled.
+    `keys` has two columns. Returns how many of its lines were filled, or -1 if they may be too few.
     """
     cdef Py_ssize_t n_rows = cell.shape[0], n_cells = 0, start = 0, count, i
     cdef Columns axes = Columns(z, n_rows)
@@ -77,6 +77,9 @@ def number_cells(z, const double[::1] scale, int32_t[::1] cell, double[:, ::1] k
     with nogil:
         while start < n_rows:
             count = min(<Py_ssize_t> TILE, n_rows - start)
+            if n_cells + count > keys.shape[0]:
+                n_cells = -1
+                break
             if table == NULL or <uint64_t> (2 * (n_cells + count)) > mask:
                 free(table)
                 mask = 4 * mask + 3

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.util import hash_array
 
 from plmx._ext.cell_moments import add_moments, add_moved, evaluate_cubics
 from plmx._ext.gram import add_gram
@@ -15,6 +16,7 @@ from plmx._ext.screen import column_ranges, kept_rows
 from plmx.solvers.gauss_sums import gauss_sums, lattice_sums
 from plmx.solvers.local_fit import LocalSums, powers_of_distance, solve_local
 from plmx.summaries.grid import FINEST, Interpolant, occupied_cells
+from plmx.summaries.thinned import luck
 from tests import twins
 
 seeds = st.integers(0, 2**32 - 1)
@@ -207,3 +209,16 @@ def test_python_runs_while_a_kernel_does():
         turns += 1
     # A kernel that held the GIL would allow a turn or two, before and after it.
     assert turns > 10
+
+
+@given(seeds, sizes | st.just(0), st.integers(0, 50), st.sampled_from([0, 2**31, 2**52]))
+def test_luck(seed, n_rows, level, first):
+    positions, salt = first + np.arange(n_rows), seed * 0x9E3779B97F4A7C15 % 2**55 + (level << 56)
+    assert_array_equal(luck(positions, seed, level), hash_array(positions + salt) / 2.0**64)
+
+
+def test_rows_may_occupy_more_cells_than_there_is_room_for_at_first():
+    z = np.arange(100_000.0) % 40_000
+    cell, corners = occupied_cells([z], np.array([FINEST]))
+    assert_array_equal(cell, z)
+    assert_array_equal(corners[0], z[:40_000])

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from plmx.arrays import Floats
+from plmx.data.sources import Source
 from plmx.data.tables import Table
 from plmx.design.plan import MAX_COLUMNS, Plan
+from plmx.design.reading import read_block
 from plmx.design.tally import Tally
 from plmx.errors import (
     PlmxError,
@@ -22,14 +24,17 @@ from plmx.errors import (
 )
 from plmx.estimators.base import Estimator
 from plmx.estimators.one_smooth import axis_values, check_one_smooth
+from plmx.estimators.spares import Streams
 from plmx.estimators.stream import State, Stream
 from plmx.formula.terms import Variable
 from plmx.inference.kernel_fit import KernelFit
+from plmx.passes.local import CHUNK_ROWS
 from plmx.plotting import canvas
 from plmx.plotting.bandwidth import STEPS, draw_criterion
 from plmx.solvers.bandwidth import RULES, Criteria, Selection
 from plmx.solvers.blockwise import LEAST_BLOCK, Blockwise
 from plmx.solvers.curve import Bandwidth
+from plmx.solvers.deferred import most_moments
 from plmx.solvers.kernel_plm import Method, Settings
 from plmx.solvers.pooled import Exact, Pooled
 from plmx.solvers.robinson import free_keys
@@ -38,6 +43,9 @@ from plmx.summaries.cells import feature_count
 # By number of smooth variables: the cells an axis, and the rows that are absorbed at once.
 _CELLS = {1: 8192, 2: 256}
 _BATCH_ROWS = {1: 4096, 2: 32768}
+# Waiting rows may take up one part in this many of a large summary's memory.
+_WAITING_SHARE = 16
+_MOST_WAITING = 1 << 15
 # The most that `fit` raises the cells an axis to by itself.
 _MOST_CELLS = {1: 1 << 19, 2: 2048}
 _MOST_STATE_BYTES = 2 << 30
@@ -217,6 +225,23 @@ class OnlinePLM(Estimator):
                 stream = absorb(empty)
         return stream
 
+    def _in_one_pass(self, stream: Stream) -> Stream:
+        if not isinstance(stream.state, Pooled):
+            return stream
+        return _batched(stream, stream.state.n_bytes // 8, _MOST_WAITING)
+
+    def _drained(
+        self, empty: Stream, source: Source, on_rows: Callable[[int], object] | None
+    ) -> Streams:
+        """No row is left waiting, so batches may be longer than those of `partial_fit`."""
+        usual, plan = empty.least_rows, empty.plan
+        if isinstance(state := empty.state, Pooled):
+            tally = read_block(plan, source.first.slice(0, min(usual, source.first.n_rows))).tally
+            n_moments = most_moments(plan, tally, state.cap, state.products)
+            empty = _batched(empty, n_moments, CHUNK_ROWS)
+        streams = super()._drained(empty, source, on_rows)
+        return tuple(replace(own, least_rows=usual) for own in streams)
+
     def _solve(self, state: Method, plan: Plan, tally: Tally) -> KernelFit:
         needed = len(free_keys(plan, tally)) + len(plan.smooths[0]) + 2
         if tally.n_obs < needed:
@@ -225,6 +250,17 @@ class OnlinePLM(Estimator):
             )
         solution = state.solve(plan, tally, self._threads())
         return KernelFit(solution, state.settings, type(state).__name__.lower(), plan, tally)
+
+
+def _batched(stream: Stream, n_moments: int, most_rows: int) -> Stream:
+    """Each batch copies the summary, so rows wait until they are a fair share of its size.
+
+    Robust errors write a batch's columns out, so their batches stay small.
+    """
+    n_rows = min(n_moments // (_WAITING_SHARE * len(stream.plan.variables)), most_rows)
+    if n_rows <= stream.least_rows or cast(Pooled, stream.state).settings.robust:
+        return stream
+    return replace(stream, least_rows=n_rows)
 
 
 def _with_choice(stream: Stream, fit: KernelFit) -> Stream:

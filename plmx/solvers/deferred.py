@@ -9,11 +9,16 @@ from dataclasses import dataclass, replace
 from plmx.design.blocks import Block, concatenate
 from plmx.design.matrix import Design
 from plmx.design.plan import Plan
+from plmx.design.tally import Tally
 from plmx.passes.local import merged
 from plmx.summaries.cells import feature_count
 from plmx.summaries.kernel_moments import KernelMoments
 
 _MOST_HELD_NUMBERS = 1 << 23
+
+
+def most_moments(plan: Plan, tally: Tally, cap: int, products: bool) -> int:
+    return feature_count(2 + sum(tally.widths(plan)), products) * (4 * cap) ** len(plan.smooths[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +52,8 @@ class Deferred:
         return done
 
     def _is_full(self) -> bool:
-        plan = self.plan
-        n_features = feature_count(2 + sum(self.held[0].tally.widths(plan)), self.products)
-        n_moments = n_features * (4 * self.cap) ** len(plan.smooths[0])
-        return self.n_held * len(plan.variables) >= min(n_moments, _MOST_HELD_NUMBERS)
+        n_moments = most_moments(self.plan, self.held[0].tally, self.cap, self.products)
+        return self.n_held * len(self.plan.variables) >= min(n_moments, _MOST_HELD_NUMBERS)
 
     def _flushed(self) -> "Deferred":
         block = concatenate(self.held, self.plan)

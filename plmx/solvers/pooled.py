@@ -21,6 +21,9 @@ from plmx.summaries.clusters import ClusterSums
 from plmx.summaries.kernel_moments import KernelMoments
 from plmx.summaries.samples import WIDEST_CELL, CellSample, RowSample, Sample
 
+# Chunks of this many variables stay small when they have to be converted.
+_FEW_VARIABLES = 16
+
 
 class _Fit:
     """The fit to a sample at one bandwidth."""
@@ -156,8 +159,9 @@ class Pooled:
     def absorb(self, rows: Pass) -> "Pooled":
         plan, settings = rows.plan, self.settings
         cap, products = self.cap, self.products
-        # A surface has so many cells that merging them costs as much as a chunk of rows.
-        chunk_rows = CHUNK_ROWS if len(plan.smooths[0]) == 1 else 4 * CHUNK_ROWS
+        # Making and merging a chunk's cells is a fixed cost, which is far larger for a surface.
+        narrow = len(plan.variables) <= _FEW_VARIABLES
+        chunk_rows = CHUNK_ROWS * (4 if len(plan.smooths[0]) > 1 else 2 if narrow else 1)
 
         def summarise(block: Block) -> _Read:
             places = cluster_places(block, block.numbers(plan.smooths[0]))

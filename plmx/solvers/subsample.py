@@ -71,14 +71,13 @@ class Selector:
     def candidates(self, plan: Plan) -> Candidates:
         request = self.request
         exact = request.pool is None and request.method in RULES
-        if self.source.in_memory and (
-            exact or self.source.count_rows() <= most_whole(plan, request.n_rows)
-        ):
+        n_read = self.source.count_rows() if self.source.in_memory else None
+        if n_read is not None and (exact or n_read <= most_whole(plan, request.n_rows)):
             return Candidates.read(plan, self.source)
         rows = pass_over(
             plan, self.source, n_threads=self.n_threads, on_rows=self.on_rows, read=numbered
         )
-        return shortlist(rows, request.n_rows, request.labelled, self.settings.seed)
+        return shortlist(rows, request.n_rows, request.labelled, self.settings.seed, n_read)
 
     def answered(self) -> Candidates:
         """The rows that have a response. Those that lack one are no error here."""

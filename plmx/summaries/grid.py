@@ -16,6 +16,8 @@ from plmx.arrays import Axes, Codes, Floats, Positions
 # At this level each distinct value has a cell to itself.
 FINEST = -400
 _CHEBYSHEV = -np.cos(np.pi * (np.arange(4) + 0.5) / 4)
+# Long blocks seldom occupy more cells than this, so room for these is tried first.
+_USUAL_CELLS = 1 << 15
 # The most numbers that an interpolant keeps.
 _MOST_KEPT = 1 << 24
 
@@ -35,8 +37,10 @@ def levels_within(width: Floats) -> Positions:
 def occupied_cells(z: Axes, levels: Positions) -> tuple[Codes, Floats]:
     """Each row's cell, and each cell's lower corner, for one or two variables."""
     cell = np.empty(len(z[0]), dtype=np.int32)
-    keys = np.empty((len(cell), 2))
-    count = number_cells(z, widths(-levels), cell, keys)
+    for room in min(_USUAL_CELLS, len(cell)), len(cell):
+        keys = np.empty((room, 2))
+        if (count := number_cells(z, widths(-levels), cell, keys)) >= 0:
+            break
     return cell, np.ascontiguousarray(keys[:count, : len(z)].T) * widths(levels)[:, None]
 
 

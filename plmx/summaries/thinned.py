@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pandas.util import hash_array
 
+from plmx._ext.luck import write_luck
 from plmx.arrays import Floats
 from plmx.design.blocks import Block, concatenate
 from plmx.design.plan import Plan
@@ -15,7 +15,9 @@ from plmx.design.plan import Plan
 def luck(positions: NDArray[Any], seed: int, level: int = 0) -> Floats:
     """A number that is uniform on [0, 1) for each position, and the same whenever it is asked."""
     salt = (seed * 0x9E3779B97F4A7C15 % (1 << 55)) + (level << 56)
-    return hash_array(positions.astype(np.int64) + salt) / 2.0**64
+    out = np.empty(len(positions))
+    write_luck(np.ascontiguousarray(positions, np.float64), salt, out)
+    return out
 
 
 @dataclass(frozen=True, slots=True)

@@ -126,9 +126,11 @@ def test_matched_rows_are_those_of_the_written_design(formula, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["orthogonal", "leverage", "matched"])
-def test_a_long_table_in_memory_has_the_shortlist_of_a_stream(method, monkeypatch):
+@pytest.mark.parametrize("missing", [0.0, 0.05, 0.5, 0.9])
+def test_a_long_table_in_memory_has_the_shortlist_of_a_stream(method, missing, monkeypatch):
     monkeypatch.setattr(shortlist, "MOST_ROWS", 5000)
     data = grouped(20_000, 5)
+    data["z"] = data.z.mask(np.random.default_rng(1).random(len(data)) < missing)
     blocks = iter([data[:7000], data[7000:]])
     found, expected = (select_rows("y ~ g + s(z)", own, 100, method) for own in (data, blocks))
     assert_array_equal(found, expected)

@@ -1,0 +1,3 @@
+from plmx.arrays import Floats
+
+def write_luck(positions: Floats, salt: int, out: Floats) -> None: ...
