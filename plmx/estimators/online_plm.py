@@ -236,9 +236,12 @@ class OnlinePLM(Estimator):
         """No row is left waiting, so batches may be longer than those of `partial_fit`."""
         usual, plan = empty.least_rows, empty.plan
         if isinstance(state := empty.state, Pooled):
-            tally = read_block(plan, source.first.slice(0, min(usual, source.first.n_rows))).tally
-            n_moments = most_moments(plan, tally, state.cap, state.products)
-            empty = _batched(empty, n_moments, CHUNK_ROWS)
+            head = source.first.slice(0, min(usual, source.first.n_rows))
+            # A fault in these rows is for the reading of their whole table to judge.
+            with suppress(PlmxError):
+                tally = read_block(plan, head).tally
+                n_moments = most_moments(plan, tally, state.cap, state.products)
+                empty = _batched(empty, n_moments, CHUNK_ROWS)
         streams = super()._drained(empty, source, on_rows)
         return tuple(replace(own, least_rows=usual) for own in streams)
 

@@ -7,14 +7,14 @@ import pytest
 from plmx import OnlinePLM
 from plmx.solvers.pooled import Pooled
 
-FORMULA = "y ~ g + s(z)"
+FORMULA = "y ~ factor(g) + s(z)"
 
 
 @pytest.fixture(scope="module")
 def blocks():
     rng = np.random.default_rng(0)
     z, g = rng.random(60_000), rng.integers(60, size=60_000)
-    frame = pd.DataFrame({"y": rng.normal(np.sin(6 * z) + g % 3), "z": z, "g": g.astype(str)})
+    frame = pd.DataFrame({"y": rng.normal(np.sin(6 * z) + g % 3), "z": z, "g": g})
     return [frame[start : start + 5000] for start in range(0, len(frame), 5000)]
 
 

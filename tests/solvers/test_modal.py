@@ -137,13 +137,17 @@ def test_one_step_residuals_are_near_those_of_true_refits():
     block = Block(150, values, model._stream.tally)
     surface = Ground.of(plan, block).surface(HeldRows(block), bases)
     peak = Climber(True, 100).climb(surface, np.zeros(len(surface.gram)), h)
-    found = Influence.of(surface, peak, peak.point.factored.inverse()).left_out(block)
+    influence = Influence.of(surface, peak, peak.point.factored.inverse())
+    losses = np.array([influence.left_out_loss(row) for row in block.pieces(1)])
 
     w, y = written_out(frame, model), values[0]
     start = np.linalg.lstsq(w, model.predict(frame))[0]
     refits = [slow_em(np.delete(w, i, 0), np.delete(y, i), h, start, 25) for i in range(150)]
     exact = y - np.sum(w * refits, axis=1)
-    assert np.abs(found - exact).mean() < 0.03 * np.abs(model.residuals(frame) - exact).mean()
+    exact, fitted = (
+        -(h**2) * np.expm1(-0.5 * (r / h) ** 2) for r in (exact, model.residuals(frame))
+    )
+    assert np.abs(losses - exact).mean() < 0.03 * np.abs(fitted - exact).mean()
 
 
 def test_more_starts_find_a_higher_peak():

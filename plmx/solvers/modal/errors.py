@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from plmx._ext.modal_sums import left_out_loss
 from plmx.arrays import Floats
 from plmx.bases.rows import QuadraticForm, SplineRows
 from plmx.design.blocks import Block
@@ -69,15 +70,11 @@ class Influence:
             return scores, weights
         return scores * block.weights, weights * block.weights
 
-    def left_out(self, block: Block) -> Floats:
-        """Each row's residual from the fit without it, by one Newton step from the fit with it.
-
-        The other rows cannot predict one that has a leverage of 1, so its residual is infinite.
-        """
-        residuals, _, pulls, leverages = self.of_rows(block, self.line.layout.rows(block))
-        residuals *= 1 + pulls / np.maximum(1 - leverages, 1e-4)
-        residuals[leverages > 1 - 1e-4] = np.inf
-        return residuals
+    def left_out_loss(self, block: Block) -> float:
+        """The sum of each row's loss under the fit without it."""
+        fitted, forms = self.line.layout.rows(block).times(self.line.raw, self.inverse)
+        residuals = np.subtract(self.line.centred(block), fitted, out=fitted)
+        return left_out_loss(residuals, forms, prior_of(block), self.bandwidth)
 
 
 def modal_meat(surface: Surface, influence: Influence, inverse: Floats, cov_type: str) -> Meat:

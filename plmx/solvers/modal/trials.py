@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from plmx.bases.rows import RowSums
 from plmx.design.blocks import Block
 from plmx.design.layout import Layout
 from plmx.design.smooth_bases import SmoothBases
@@ -18,15 +19,9 @@ from plmx.solvers.modal.ascent import Climber
 from plmx.solvers.modal.errors import Influence, bread, left_out_gain
 from plmx.solvers.modal.ladder import Ladder, Rungs
 from plmx.solvers.modal.settings import Ground
-from plmx.solvers.modal.surface import (
-    Line,
-    Surface,
-    prior_of,
-    robustness_weights,
-    squared_ratios,
-)
+from plmx.solvers.modal.surface import Line, Surface, robustness_weights
 from plmx.solvers.working import Sums
-from plmx.summaries.spline_gram import SplineGram
+from plmx.summaries.spline_gram import SplineGram, response_sums
 
 _CLIMBER = Climber(newton=True, max_iter=50)
 
@@ -67,16 +62,17 @@ class Trials:
         """
         h, ground = self.bandwidth, self.ground
         run = partial(self._one_pass, candidates)
+        layouts = list(map(self._layout, candidates))
         grams = {
-            j: partial(_guided_gram, self._layout(own), own.guide, h)
-            for j, own in enumerate(candidates)
+            j: partial(_guided_gram, layouts[j], own.guide, h) for j, own in enumerate(candidates)
         }
         surfaces, starts = {}, {}
-        for j, sums in run(grams).items():
+        for j, total in run(grams).items():
+            sums = SplineGram.finished(layouts[j], candidates[j].guide.level, total)
             rows, bases = self._rows(candidates[j]), self._bases(candidates[j])
             with suppress(TooFewRowsError):
                 surfaces[j] = own = Surface.of(
-                    rows, sums, bases, ground.sample.tally, ground.rounding
+                    rows, sums, bases, ground.sample.tally, ground.rounding, plain=True
                 )
                 starts[j] = own.factored(own.gram).solve(
                     own.coordinates.lines(sums.matrix[-1, :-1])
@@ -142,14 +138,14 @@ class _Several:
         return _Several({j: own.merge(other.parts[j]) for j, own in self.parts.items()})
 
 
-def _guided_gram(layout: Layout, guide: Line, bandwidth: float, block: Block) -> SplineGram:
-    weights = robustness_weights(guide.residuals(block), bandwidth) * prior_of(block)
-    return SplineGram.of(layout, guide.level, replace(block, weights=weights))
+def _guided_gram(layout: Layout, guide: Line, bandwidth: float, block: Block) -> RowSums:
+    def sums(piece: Block) -> RowSums:
+        weights = robustness_weights(guide.residuals(piece), bandwidth, piece.weights)
+        return response_sums(layout, guide.level, replace(piece, weights=weights))
+
+    return reduce(RowSums.merge, map(sums, layout.pieces(block)))
 
 
 def _left_out_loss(influence: Influence, block: Block) -> Sums:
-    h, total = influence.bandwidth, 0.0
-    for piece in influence.line.layout.pieces(block):
-        squares = squared_ratios(influence.left_out(piece), h)
-        total -= h * h * (np.expm1(-0.5 * squares) @ prior_of(piece))
-    return Sums(np.array([total]))
+    pieces = influence.line.layout.pieces(block)
+    return Sums(np.array([sum(map(influence.left_out_loss, pieces))]))
