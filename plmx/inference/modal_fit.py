@@ -13,12 +13,16 @@ from plmx.design.tally import Tally
 from plmx.inference.additive_fit import AdditiveFit
 from plmx.inference.coefficients import critical_value
 from plmx.inference.covariance import covariance_name, sandwich_factor
+from plmx.inference.hypotheses import f_tail
 from plmx.inference.shortest import shortest_interval
 from plmx.inference.smooth_tests import working_test
 from plmx.solvers.modal.ladder import LEAST_MARGIN, SIZES, UNDERSMOOTHING
 from plmx.solvers.modal.settings import ModalSettings
 from plmx.solvers.modal.state import ModalSolution
 from plmx.solvers.modal.surface import robustness_weights
+
+# Uneven noise lowers the residual degrees of freedom of a smooth's test no further than this.
+_LEAST_DF = 10.0
 
 
 class ModalFit(AdditiveFit):
@@ -132,6 +136,11 @@ class ModalFit(AdditiveFit):
             self.solution.classical[own, own],
             self.coefficients.df,
         )
+        if np.isfinite(self.bandwidth) and np.isfinite(df):
+            # Uneven noise leaves the test to the noisiest rows, where the objective is rough and
+            # the Hessian unsteady. The power of this share was set by simulation.
+            n_steady = max(self.tally.n_obs * (df / len(columns)) ** 3, _LEAST_DF)
+            p_value = f_tail(statistic, df, min(self.coefficients.df, n_steady))
         if self._is_searched(curve.smooth):
             p_value = _after_search(p_value)
         return bases.n_columns // bases.n_curves, float(len(columns)), statistic, df, p_value

@@ -4,8 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from plmx.arrays import Floats
+from plmx.bases.basis import Basis
+from plmx.bases.sites import Sites
+from plmx.bases.splines import Splines
 from plmx.design.smooth_bases import SmoothBases, build_margin, n_polynomials
-from plmx.design.smooth_spec import MarginSpec
+from plmx.design.smooth_spec import MarginSpec, SmoothSpec
 
 # The candidate sizes of a smooth in one variable. A smooth's place on this ladder is its rung.
 SIZES = (4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 76, 96, 120)
@@ -14,6 +20,8 @@ LEAST_MARGIN = 3
 _MOST_COLUMNS = 1500
 # A smooth ends with at least this many times the functions that predict best.
 UNDERSMOOTHING = 4 / 3
+# The rows that lie between two knots, unless half an even share is fewer.
+_LEAST_ROWS = 10
 
 Rungs = tuple[int, ...]
 
@@ -36,7 +44,7 @@ class Ladder:
         spec = first.spec
         rooms = tuple(_room(margin, len(spec.slots), SIZES[rung]) for margin in spec.margins)
         if (smooth, rooms) not in self._built:
-            margins = map(partial(build_margin, spec), spec.margins, first.sites, rooms)
+            margins = map(partial(_margin, spec), spec.margins, first.sites, rooms)
             self._built[smooth, rooms] = replace(first, margins=tuple(margins))
         return self._built[smooth, rooms]
 
@@ -80,6 +88,36 @@ class Ladder:
                 if self.one(smooth, rungs[smooth]).n_columns < wanted[smooth]:
                     rungs = self.above(rungs, smooth, room) or rungs
         return rungs
+
+
+def _margin(spec: SmoothSpec, margin: MarginSpec, sites: Sequence[Sites], room: int) -> Basis:
+    """No penalty holds a curve, so it would swing wildly through a row or two between knots."""
+    basis = build_margin(spec, margin, sites, room)
+    if margin.kind != "bspline" or not margin.is_open or margin.knots is not None:
+        return basis
+    assert isinstance(basis.raw, Splines)
+    knots, values = basis.raw.breaks, sites[0].ordered
+    least = min(_LEAST_ROWS, len(values) // (2 * len(knots)))
+    if len(knots) < 3 or least < 2 or basis.size != len(knots) + 2:
+        return basis
+    middle = values[len(values) // 2]
+    upper = _spaced(knots[:-1][knots[:-1] >= middle], values, least)
+    lower = -_spaced(-knots[1:][knots[1:] < middle][::-1], -values[::-1], least)
+    spaced = np.unique(np.r_[knots[[0, -1]], lower, upper])
+    if np.array_equal(spaced, knots):
+        return basis
+    rebuilt = build_margin(spec, replace(margin, knots=spaced[None]), sites, room)
+    return replace(rebuilt, from_data=basis.from_data, full=basis.full)
+
+
+def _spaced(knots: Floats, values: Floats, least: int) -> Floats:
+    """From the top down, lower or drop knots until each has `least` more values above it."""
+    kept, n_below = [np.inf], len(values)
+    for knot in knots[::-1]:
+        if knot < kept[-1] and n_below > least:
+            kept.append(min(knot, values[n_below - least]))
+            n_below = int(np.searchsorted(values, kept[-1]))
+    return np.array(kept[1:])
 
 
 def _room(margin: MarginSpec, n_axes: int, size: int) -> int:
