@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.study.catalogue import tables
 from benchmarks.study.designs import Design
-from plmx import GAM, load
+from plmx import GAM, ModalPLM, load
 
 
 def averages(estimator, design, n_rows, count):
@@ -60,6 +60,7 @@ def test_a_kernel_curve_allows_for_very_unequal_noise():
     found = averages("online_plm", "very-unequal", 300, 80)
     assert found["curve"] > 0.87
     assert found["smooth_test"] < 0.12
+    assert 0.93 < found["new"] < 0.97
 
 
 def test_a_modal_curve_does_not_chase_the_noisy_end():
@@ -70,3 +71,20 @@ def test_a_modal_curve_does_not_chase_the_noisy_end():
 
 def test_bayesian_bands_cover_a_faint_ripple_on_a_large_wave():
     assert averages("bayesian_plm", "ripple", 2000, 8)["mean"] > 0.85
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_modal_curve_does_not_swing_in_a_sparse_tail(sign):
+    for seed in range(8):
+        rows = Design(skewed=True)(1500, np.random.default_rng(seed)).rows.eval(f"z = {sign} * z")
+        model = ModalPLM("y ~ x1 + x2 + x3 + s(z)").fit(rows)
+        assert model.partial_effect("s(z)").estimate.abs().max() < 8
+
+
+def test_a_modal_smooth_test_keeps_its_size_under_very_unequal_noise():
+    design = Design(spread=lambda x, z: 0.1 * 30**z)
+    model, rejected = ModalPLM("y ~ x1 + x2 + x3 + s(z, k=20)"), []
+    for seed in range(300):
+        model.fit(design(300, np.random.default_rng(seed)).flat)
+        rejected.append(model.smooth_table().p_value.item() < 0.05)
+    assert np.mean(rejected) < 0.07

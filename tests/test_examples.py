@@ -23,7 +23,9 @@ def run(tmp_path, monkeypatch):
 
 
 def test_wages(run):
-    assert run("wages.py")["model"].coef_[0] == pytest.approx(0.084, abs=0.003)
+    model = run("wages.py")["model"]
+    assert model.coef_[0] == pytest.approx(0.084, abs=0.003)
+    assert 1.3 < model.bandwidth_[0] < 3
 
 
 def test_typical_wage(run):

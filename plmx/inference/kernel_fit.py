@@ -1,5 +1,6 @@
 """Standard errors, bands and the test of the curve for the kernel partially linear model."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from plmx.arrays import Floats
+from plmx.arrays import Axes, Floats
 from plmx.design.blocks import Block
 from plmx.design.contrasts import coefficient_names
 from plmx.design.matrix import CONSTANT, Design, rekeyed
@@ -21,7 +22,7 @@ from plmx.inference.kernel_clusters import KernelClusters
 from plmx.inference.level_counts import level_counts
 from plmx.inference.level_variances import LEAST_LEVELS, LevelVariances
 from plmx.linalg import cholesky_inverse, quadratic_forms
-from plmx.solvers.curve import Estimate, KernelCurve
+from plmx.solvers.curve import Bandwidth, Estimate, KernelCurve
 from plmx.solvers.kernel_plm import Settings, Solution
 from plmx.solvers.lattice_curve import LatticeCurve
 from plmx.summaries.clusters import ClusterTotals
@@ -185,7 +186,11 @@ class KernelFit(Fit):
             local, kept = self.solution.curve.estimate(z), self._slopes.kept
             x = design.expanded([self._keys[j] for j in kept]) - local.fitted[kept]
             linear = quadratic_forms(self._covariance[1:, 1:], x)
-        return self._variance(local, linear, True) + self._shared, self._local_noise(local)
+        variance, noise = self._variance(local, linear, z), self._local_noise(local)
+        if self._settings.cov_type == "hc3":
+            # These residuals are those of fits without the row, so they hold the fit's error too.
+            noise = np.maximum(noise - self.mean_weight * variance, noise / 2)
+        return variance + self._shared, noise
 
     @cached_property
     def _level_variances(self) -> LevelVariances | None:
@@ -203,7 +208,7 @@ class KernelFit(Fit):
         if derivative is None and self._plan.terms.intercept:
             fitted = fitted - self._means[:, None]
         linear = quadratic_forms(self._covariance[1:, 1:], fitted[self._slopes.kept])
-        variance = self._variance(local, linear, derivative is None)
+        variance = self._variance(local, linear, z if derivative is None else None)
         if derivative is None and self._plan.terms.intercept:
             variance += self._centring_variance(local)
         elif derivative is None:
@@ -232,14 +237,33 @@ class KernelFit(Fit):
             return np.full_like(local.sd, self._noise)
         return (local.noise + self._unscored) * self._correction
 
-    def _variance(self, local: Estimate, linear: Floats, with_bias: bool) -> Floats:
-        """The smoother's variance, plus that of the `linear` part."""
+    def _variance(self, local: Estimate, linear: Floats, z: Axes | None) -> Floats:
+        """The smoother's variance, plus that of the `linear` part, and any bias at `z`."""
         variance = local.sd**2 * self._local_noise(local) * self._design_effect
-        if with_bias and isinstance(self._settings.bandwidth, str):
+        if z is not None and isinstance(self._settings.bandwidth, str):
             # A chosen bandwidth leaves a bias of the order of the noise. As in a spline's Bayesian
             # band, allow for it by scaling sum l^2 up to the leverage, which is 2^(q/2) times it.
-            variance *= 2 ** (len(self.solution.bandwidth) / 2)
+            allowed = variance * (2 ** (len(z) / 2) - 1)
+            variance += np.maximum(allowed, self._bias(z) ** 2)
         return variance + np.maximum(linear, 0.0)
+
+    def _bias(self, z: Axes) -> Floats | float:
+        """Where rows are dense or quiet, one bandwidth for all leaves more bias than noise."""
+        if self._finer is None:
+            return 0.0
+        contrast = self._slopes.contrast
+        return 2 * (self.solution.curve.combined(z, contrast) - self._finer.combined(z, contrast))
+
+    @cached_property
+    def _finer(self) -> KernelCurve | None:
+        """The curve with half the bias, which for a local line grows as the square of h."""
+        curve = self.solution.curve
+        if not (
+            isinstance(curve, KernelCurve) and curve.degree == len(self.solution.bandwidth) == 1
+        ):
+            return None
+        h = np.maximum(0.5**0.5 * self.solution.bandwidth, curve.sample.finest)
+        return replace(curve, bandwidth=Bandwidth(h), detail="rough", scores=None)
 
     def smooth_table(self) -> pd.DataFrame:
         """An F test of the curve against a constant. A chosen bandwidth counts as a parameter."""

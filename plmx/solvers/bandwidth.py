@@ -12,7 +12,7 @@ from plmx.solvers.local_fit import LocalFit
 from plmx.solvers.octave_search import minimise
 from plmx.solvers.plugin import plug_in
 from plmx.solvers.robinson import Regression, Slopes
-from plmx.summaries.nodes import Nodes
+from plmx.summaries.nodes import Nodes, Points
 from plmx.summaries.samples import CellSample, Detail, Sample
 
 RULES = ("gcv", "cv", "plugin")
@@ -22,6 +22,11 @@ _ISOLATED = 1e-3
 _LONE = 0.02
 # In one variable, at most this share of the rows may be fitted mostly by themselves.
 _MOST_ALONE = 0.1
+# GCV's bandwidth is doubled if that saves this many edf, and costs under this many of the
+# criterion's standard errors.
+_LEAST_SAVING, _CHANCE = 8.0, 2.0
+# In that cost, a lone row's residual counts as at most this many standard deviations.
+_OUTLIER = 2.0
 # The changes in a slope, in standard errors, that show a biased fit.
 _HALVING_GAP, _PLUG_IN_GAP = 1.0, 3.0
 # Clusters count in the search if they raise the curve's variance this many times.
@@ -46,12 +51,16 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class _Trial:
-    """A fit at one bandwidth. If `erratic`, it is too near to interpolating to be judged."""
+    """A fit at one bandwidth. If `erratic`, it is too near to interpolating to be judged.
+
+    `lone` has the places whose rows are fitted mostly by themselves, with their sums.
+    """
 
     value: float
     edf: float
     erratic: bool
     slopes: Slopes
+    lone: tuple[Points, Floats] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +97,10 @@ class Criteria:
             return _Trial(value, edf, erratic, slopes)
         slopes = self.regression.solve(nodes.residual_gram(local.fitted))
         value = slopes.rss / mass / (1 - edf / n_units) ** 2 if edf < n_units else np.inf
-        return _Trial(value, edf, erratic, slopes)
+        if len(h) > 1 or not len(own := np.flatnonzero(rest < 0.5)):
+            return _Trial(value, edf, erratic, slopes)
+        points = Points(nodes.z[:, own], self.sample.point_floor(h), False)
+        return _Trial(value, edf, erratic, slopes, (points, nodes.values[:, own]))
 
     def _bounded_cv(self, nodes: Nodes, local: LocalFit, rest: Floats) -> tuple[float, Slopes]:
         """`cv`, with bounds on the squared error of each row that has no near neighbours.
@@ -174,6 +186,8 @@ class Criteria:
             return selection
         h, notes = selection.bandwidth.common, []
         trial = self._trial("gcv", h)
+        if rule == "gcv":
+            h, trial = self._doubled(h, trial)
         if rule == "plugin":
             searched = self.select("gcv")
             other = self._trial("gcv", searched.bandwidth.common)
@@ -193,6 +207,36 @@ class Criteria:
                 "its logarithm may serve better."
             )
         return Selection(Bandwidth(h), unresolved, selection.n_rows, tuple(notes))
+
+    def _doubled(self, h: Floats, trial: _Trial) -> tuple[Floats, _Trial]:
+        """On a grid or in a sparse tail, the edf stops growing as the bandwidth falls.
+
+        GCV is then flat, and chance or one outlier sets its minimum. At a true minimum, twice the
+        bandwidth is far worse.
+        """
+        while trial.edf > _LEAST_SAVING + 2:
+            wider = self._trial("gcv", 2 * h)
+            saving = trial.edf - wider.edf
+            chance = _CHANCE * np.sqrt(2 * max(saving, 0.0)) / self._n_units(h)
+            rise = wider.value / trial.value - 1 if trial.value else np.inf
+            if saving < _LEAST_SAVING or (
+                rise > chance and rise - self._chased(h, trial, wider) > chance
+            ):
+                break
+            h, trial = 2 * h, wider
+        return h, trial
+
+    def _chased(self, h: Floats, trial: _Trial, wider: _Trial) -> float:
+        """The share of the RSS that a fit saves by following lone outliers."""
+        if trial.lone is None or self.regression.is_nearly_exact(trial.slopes.rss):
+            return 0.0
+        points, values = trial.lone
+        curve = KernelCurve(self.sample, Bandwidth(2 * h), self.degree, self.n_threads, "rough")
+        residuals = wider.slopes.contrast @ (
+            values[1:] / values[0] - curve.at_points(points).fitted
+        )
+        shares = values[0] * residuals**2 / trial.slopes.rss
+        return float(np.maximum(shares - _OUTLIER**2 / self._n_units(h), 0.0).sum())
 
     def _cluster_correlation(self) -> float:
         """Where each cluster lies in one place, a rule takes its shared noise for the curve.

@@ -69,8 +69,13 @@ class Curve(ABC):
 
 
 def local_noise(scores: Floats, mass: Floats, overall: float, row_weight: float) -> Floats:
-    """The local mean of w e^2. One row at the overall mean keeps a lone row from giving zero."""
-    return (np.maximum(scores, 0.0) + row_weight * overall) / (mass + row_weight)
+    """The local mean of w e^2. One row at the overall mean keeps a lone row from giving zero.
+
+    Where many rows agree on far less noise, that row would outweigh them, so it is held near them.
+    """
+    scores, held = np.maximum(scores, 0.0), np.maximum(mass, row_weight)
+    added = np.minimum(4 * (scores / held + overall * (row_weight / held) ** 2), overall)
+    return (scores + row_weight * added) / (mass + row_weight)
 
 
 @dataclass(frozen=True)

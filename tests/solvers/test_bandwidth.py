@@ -269,3 +269,34 @@ def test_a_saved_fit_keeps_its_choice_until_more_rows_come(tmp_path, monkeypatch
         assert str(load(tmp_path / "model").summary()) == str(model.summary())
     longer = load(tmp_path / "model").partial_fit(frame[5000:])
     assert_allclose(longer.bandwidth_, OnlinePLM(FORMULA).fit(frame).bandwidth_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["exact", "pooled"])
+def test_whole_years_with_a_sparse_tail_are_not_joined_point_to_point(cps, method):
+    formula = "log(wage) ~ education + ethnicity + smsa + region + parttime + s(experience)"
+    rows = cps if method == "pooled" else cps[(cps.rownames % 8 == 0) | (cps.experience > 56)]
+    model = OnlinePLM(formula, method=method).fit(rows)
+    assert model.bandwidth_[0] > 1.3
+    assert (
+        model.partial_effect("s(experience)", np.arange(50, 64)).estimate.diff().abs().max() < 0.25
+    )
+
+
+def test_real_detail_on_a_grid_is_kept():
+    rng = np.random.default_rng(0)
+    z, steps = rng.integers(0, 60, 20_000), 0.2 * rng.normal(size=60)
+    model = OnlinePLM("y ~ s(z)").fit({"z": z, "y": rng.normal(steps[z])})
+    assert_allclose(model.predict({"z": np.arange(60)}), steps, atol=0.2)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_bands_allow_for_the_bias_where_a_skewed_z_is_dense(rounded):
+    covered = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        z = rng.lognormal(2.5, 0.8, 10_000).round(0 if rounded else 9)
+        g = 1 - np.exp(-z / 10) + 0.3 * np.sin(z / 8)
+        model = OnlinePLM("y ~ s(z)").fit({"z": z, "y": rng.normal(g, 0.7)})
+        band = model.predict_interval({"z": z[:300]})
+        covered.append((band.lower < g[:300]) & (g[:300] < band.upper))
+    assert np.mean(covered) > 0.9
