@@ -1,8 +1,8 @@
 """BayesianPLM against scikit-learn's Gaussian process and mgcv's bam, in three smooth variables.
 
 plmx is timed to `coef_table()`. scikit-learn is given the true slopes, and bam its data in R.
-RMSE is that of f at new points. On the kinked surface bam also gets larger bases, which bring its
-error nearer to ours. Name tables on the command line to run only those.
+RMSE is that of f at new points. On the kinked surface bam also gets a larger basis, which brings its
+error near to ours. Name tables on the command line to run only those.
 """
 
 import os
@@ -21,7 +21,7 @@ from r_compare.bridge import from_r, load, prepare
 
 SMOOTH = surface_case("smooth")
 FORMULA, AXES, AT = SMOOTH.formula, SMOOTH.smooth_columns, SMOOTH.points(5000, 12345)
-TENSOR, SIZES = "y ~ x1 + x2 + te(u1, u2, u3, k = {})", (7, 9, 11)
+TENSOR, SIZES = "y ~ x1 + x2 + te(u1, u2, u3, k = {})", (7, 9)
 SIDE_BY_SIDE = ["Surface", "Rows", "Peer", "plmx", "Ratio", "Target", "Peer's RMSE", "RMSE"]
 
 
@@ -90,7 +90,7 @@ def flights():
         model = BayesianPLM(data.formula(surface="s({})"), max_knots=most)
         seconds, _ = best_time(lambda model=model: model.fit(frame).coef_table(), 2)
         yield row(f"plmx, {model.n_knots_} knots", seconds, model.predict(new))
-    for size in (5, 20, 30):
+    for size in (5, 20, 26):
         formula = data.formula(surface=f"te({{}}, k = {size})")
         yield row(f"bam, k = {size}", *timed_bam(formula, data.coded(frame), data.coded(new)))
 

@@ -1,6 +1,7 @@
 """Sets the reconstruction's kernel, length scales and knots, from a sample of the rows."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,7 +15,7 @@ from plmx.solvers.bayes.copies import without_copies
 from plmx.solvers.bayes.knot_posterior import knot_posterior
 from plmx.solvers.bayes.search import FIRST_ROWS, first_sample, tune
 from plmx.solvers.bayes.settings import Settings
-from plmx.solvers.bayes.tuning import KNOTS_AN_AXIS, has_enough_knots, leftovers, small_leftover
+from plmx.solvers.bayes.tuning import KNOTS_AN_AXIS, excess_leftover, leftovers, small_leftover
 from plmx.summaries.surface_gram import surface_gram
 from plmx.summaries.thinned import Thinned
 
@@ -107,11 +108,13 @@ class Basis:
 def _with_enough_knots(
     correlation: Correlation, points: Floats, signal: float, settings: Settings
 ) -> Correlation:
-    """Add knots, an eighth more at a time, until they do for all the rows."""
+    """Add knots, at least an eighth more at a time, until they do for all the rows."""
     while (count := correlation.n_knots) < settings.max_knots:
-        if has_enough_knots(Interpolator.of(correlation), points, signal):
+        if (excess := excess_leftover(Interpolator.of(correlation), points, signal)) <= 1:
             break
-        correlation = correlation.extended(points, min(-(-9 * count // 8), settings.max_knots))
+        # The excess falls no faster than this power of the count, which is that for one axis.
+        factor = max(9 / 8, excess ** (1 / (1 + 2 * correlation.nu)))
+        correlation = correlation.extended(points, min(ceil(factor * count), settings.max_knots))
         if correlation.n_knots == count:
             break
     return correlation

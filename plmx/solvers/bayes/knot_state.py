@@ -84,7 +84,8 @@ class Reconstruction:
         block, split = self.sample.block, self.basis.interpolator.split
         points = np.array(block.numbers(self.plan.smooths[0]))
         tied = Ties.of(points, np.ones(block.n_rows)).members is not None
-        if tied and split:
+        # With many knots, threads share the tiles of one block, which is then finished only once.
+        if split and (tied or block.tally.n_obs <= 2 * longest):
             return max(2 * longest, _LONG_BLOCK_ROWS)
         wide = max(block.tally.widths(self.plan), default=0) > FEW_LEVELS
         least = _LONG_BLOCK_ROWS if tied or wide else _BLOCK_ROWS

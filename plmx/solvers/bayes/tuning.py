@@ -57,14 +57,14 @@ class Candidate:
         return float(np.exp(self.peak.position[-1]))
 
 
-def has_enough_knots(basis: Interpolator, points: Floats, signal: float) -> bool:
-    """Whether what the knots leave out of f is small beside what the rows leave uncertain.
+def excess_leftover(basis: Interpolator, points: Floats, signal: float) -> float:
+    """At most 1 if what the knots leave out of f is small beside what the rows leave uncertain.
 
     `signal` is the ratio times the total weight of the rows. Summed over them, the first is
     `signal` times the mean leftover, and the second is the edf, which is of the order of the
     number of knots. So this can be said of rows that have not been read.
     """
-    return bool(leftovers(basis, points).mean() <= small_leftover(basis, signal))
+    return float(leftovers(basis, points).mean() / small_leftover(basis, signal))
 
 
 def leftovers(basis: Interpolator, points: Floats) -> Floats:
@@ -201,7 +201,7 @@ class Tuner:
         points, correlation, shown = self.rows.points, best.correlation, 0
         while self._settings.grows_knots and not self._is_exact(best):
             count, signal = correlation.n_knots, best.ratio * self.rows.mass
-            enough = has_enough_knots(Interpolator.of(best.correlation), points, signal)
+            enough = excess_leftover(Interpolator.of(best.correlation), points, signal) <= 1
             few = count <= _FEW_KNOTS and self.rows.n_rows * count**2 <= _LITTLE_WORK
             # A cheap doubling that the knots need is taken whatever the residuals show. With too
             # few, a rival can seem to lead.
