@@ -1,8 +1,8 @@
 """BayesianPLM against scikit-learn's Gaussian process and mgcv's bam, in three smooth variables.
 
 plmx is timed to `coef_table()`. scikit-learn is given the true slopes, and bam its data in R.
-RMSE is that of f at new points. On the kinked surface bam also gets a larger basis, which brings its
-error near to ours. Name tables on the command line to run only those.
+RMSE is that of f at new points. On the kinked surface bam also gets a larger basis, which brings
+its error near to ours. Name tables on the command line to run only those.
 """
 
 import os

@@ -85,6 +85,16 @@ def test_freeing_one_columns_shape_does_not_bias_another():
     assert np.abs(np.mean(scores, axis=0)).max() < 0.25
 
 
+def test_a_likeness_that_is_not_significant_does_not_bias_a_slope():
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(150):
+        f = np.sin(2 * np.pi * (u := rng.random(200)))
+        x = f + rng.normal(size=200) / 2
+        model = BayesianPLM(kernel="gaussian").fit(np.c_[x, u], rng.normal(f))
+        scores.append(model.coef_[0] / model.coef_table().se.iloc[1])
+    assert abs(np.mean(scores)) < 0.25
+
+
 def test_a_surface_of_pure_noise_is_rejected_about_one_time_in_twenty():
     rng, model = np.random.default_rng(0), BayesianPLM(smooth=[1, 2])
     fits = (model.fit(rng.uniform(size=(200, 3)), rng.normal(size=200)) for _ in range(200))

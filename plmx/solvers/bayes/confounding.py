@@ -14,6 +14,9 @@ from plmx.solvers.bayes.prior import Prior
 from plmx.solvers.bayes.ridge import Ridge, partialled
 
 _MOST_COLUMNS = 10
+# Shapes are freed if f has more of one than the prior expects. A test at a usual level would miss
+# a likeness that biases a slope by half a standard error.
+_LEAST_SCORE = 1.0
 
 
 def shared_shapes(
@@ -55,7 +58,7 @@ def shared_shapes(
     scores = (estimate[n_flat:] @ directions) ** 2 / np.maximum(information, 1e-6 * ratio)
     strongest = np.argsort(-scores)[: min(_MOST_COLUMNS, df // 10)]
     # With one shape free, the rest of f is shrunk harder, which would bias the other columns.
-    chosen = np.sort(strongest)[: None if scores.max() > 4 + 2 * np.log(len(columns)) else 0]
+    chosen = np.sort(strongest)[: None if scores.max() > _LEAST_SCORE else 0]
     return columns[chosen].tolist(), np.linalg.qr(directions[:, chosen])[0]
 
 
