@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 
+from plmx._ext.blend import write_blend
 from plmx.arrays import Floats
 
 # Values this share of the spread apart differ by rounding alone, as 0.3 and 0.1 + 0.2 do.
@@ -24,8 +25,8 @@ class Sites:
 
     @classmethod
     def of(cls, sample: Floats, low: float, high: float) -> "Sites":
-        ordered = np.sort(sample)
-        values = np.concatenate([[low], ordered, [high]])
+        values = np.concatenate([[low], sample, [high]])
+        (ordered := values[1:-1]).sort()
         values = values[np.append(True, values[1:] != values[:-1])]
         quarter, gaps = (len(values) - 1) // 4, values[1:] - values[:-1]
         least = _ROUNDING * (values[-1 - quarter] - values[quarter])
@@ -63,23 +64,18 @@ class Sites:
         return self._blends[even]
 
     def _blend(self, even: float) -> Floats:
-        gaps = np.diff(self.distinct)
+        gaps, widest = np.diff(self.distinct), np.inf
         if len(gaps) >= 20:
             # Each gap from the first that dwarfs all smaller ones together is a wild one.
-            top = ceil(0.9 * len(gaps))
-            parted = np.partition(gaps, top)
-            widest = np.sort(parted[top:])
-            below = np.cumsum(np.append(parted[:top].sum(), widest[:-1]))
-            if (wild := widest > below / 4).any():
-                gaps = np.minimum(gaps, below[wild.argmax()] / 10)
+            gaps.partition(top := ceil(0.9 * len(gaps)))
+            longest = np.sort(gaps[top:])
+            below = np.cumsum(np.append(gaps[:top].sum(), longest[:-1]))
+            if (wild := longest > below / 4).any():
+                widest = below[wild.argmax()] / 10
         # Many ties at one value need no more knots than a few do.
-        # A stable sort merges two sorted runs, which is far quicker than a search for each value.
-        merged = np.argsort(np.concatenate([self.distinct, self.ordered]), kind="stable")
-        counts = np.diff(np.flatnonzero(merged < len(self.distinct)), append=len(merged)) - 1
-        counts = np.clip(counts, 0.5, max(1.0, len(self.ordered) / 32))
-        shares = counts[1:] + counts[:-1]
-        steps = (1 - even) / shares.sum() * shares + even / gaps.sum() * gaps
-        return np.append(0.0, np.cumsum(steps))
+        blend, most_rows = np.empty(len(self.distinct)), max(1.0, len(self.ordered) / 32)
+        write_blend(self.distinct, self.ordered, most_rows, widest, even, blend)
+        return blend
 
     def blended_knots(self, count: int, even: float = 0.5) -> Floats:
         """Even steps of the blend, or every distinct value if they are fewer."""

@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 from scipy.sparse import csr_array
 
+from plmx._ext.spline_pieces import write_pieces
 from plmx.arrays import Floats
 from plmx.bases.rows import SmoothRows, SplineRows
 
@@ -103,7 +104,7 @@ class Splines:
         return root.reshape(-1, self.size)
 
     def _knots(self) -> Floats:
-        return self.breaks[np.clip(np.arange(-3, len(self.breaks) + 3), 0, len(self.breaks) - 1)]
+        return self.breaks.take(np.arange(-3, len(self.breaks) + 3), mode="clip")
 
     def _table(self, derivative: int) -> tuple[Floats, Floats]:
         """Each piece's cubics in t = (x - origin) / width, with one more piece beyond each end."""
@@ -119,24 +120,10 @@ class Splines:
         return self._tables[derivative]
 
     def _pieces(self) -> Floats:
-        count, widths = len(self.breaks) - 1, np.diff(self.breaks)
-        nearby = self._knots()[np.arange(1, 7)[:, None] + np.arange(count)]
-        knots = (nearby - self.breaks[:-1]) / widths
-        # The Cox-de Boor recurrence, on polynomials: [power, spline, piece].
-        cubics = np.zeros((4, 4, count))
-        cubics[0, 0] = 1.0
-        for degree in (1, 2, 3):
-            low, high = knots[3 - degree : 3], knots[3 : 3 + degree]
-            share = cubics[:, :degree] / (high - low)
-            cubics[:, :degree] = high * share
-            cubics[1:, :degree] -= share[:-1]
-            cubics[:, 1 : degree + 1] -= low * share
-            cubics[1:, 1 : degree + 1] += share[:-1]
-        pieces = np.zeros((count + 2, 20))
-        pieces[1:-1, :16] = cubics.reshape(16, count).T
-        pieces[1:-1, 16:19] = np.array([self.breaks[:-1], 1 / widths, np.arange(count)]).T
+        pieces = np.zeros((len(self.breaks) + 1, 20))
+        write_pieces(np.asarray(self.breaks, np.float64), pieces[1:-1])
         pieces[0, :8], pieces[-1, :8] = (1, 0, 0, 0, -3, 3, 0, 0), (0, 0, 0, 1, 0, 0, -3, 3)
-        pieces[[0, -1], 16:19] = pieces[[1, -2], 16:19]
+        pieces[0, 16:], pieces[-1, 16:] = pieces[1, 16:], pieces[-2, 16:]
         pieces[-1, 16] = self.breaks[-1]
         return pieces
 

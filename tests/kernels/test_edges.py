@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from plmx._ext.blend import write_blend
 from plmx._ext.modal_sums import (
     add_bandwidth_moments,
     add_modal_sums,
@@ -247,3 +248,18 @@ def test_swaps_lose_no_row_and_never_lengthen_the_total(table):
     assert_array_equal(np.sort(np.r_[held, pool]), np.arange(len(lines)))
     assert_within(total, lines[held].sum(axis=0), size)
     assert np.linalg.norm(total) <= before + 1e-7 * size + 1e-150
+
+
+@given(tables(1), st.sampled_from([0.0, 0.5, 1.0]), st.sampled_from([np.inf, 0.01]))
+def test_the_blend(table, even, share):
+    ordered = np.sort(table[0])
+    distinct = np.unique(
+        np.append(ordered[1::2], [ordered[-1], 2 * np.abs(ordered).max() + 1e-300])
+    )
+    found, widest = np.empty(len(distinct)), share * np.ptp(distinct)
+    write_blend(distinct, ordered, 3.0, widest, even, found)
+    counts = np.clip(np.diff(np.searchsorted(ordered, distinct), append=len(ordered)), 0.5, 3.0)
+    rows, gaps = counts[1:] + counts[:-1], np.minimum(np.diff(distinct), widest)
+    steps = (1 - even) * rows / rows.sum() + even * (gaps / gaps.sum())
+    assert_within(found, np.append(0.0, np.cumsum(steps)), 1.0)
+    assert (np.diff(found) >= 0).all()

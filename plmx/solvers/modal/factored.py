@@ -98,6 +98,8 @@ class Factored:
         return len(self.levels) + len(self.rest) == self.size
 
     def solve(self, vector: Floats) -> Floats:
+        if len(self.rest) == self.size > 0:
+            return dpotrs(self.factor, vector, lower=True)[0]
         solution, own = np.zeros(self.size), vector[self.levels]
         if len(self.rest):
             left = vector[self.rest] - self.side @ own
@@ -106,6 +108,8 @@ class Factored:
         return solution
 
     def inverse(self) -> Floats:
+        if len(self.rest) == self.size:
+            return cholesky_inverse(self.factor)
         if not len(self.levels):
             inverse = np.zeros((self.size, self.size))
             inverse[self.rest[:, None], self.rest] = cholesky_inverse(self.factor)

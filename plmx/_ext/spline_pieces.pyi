@@ -1,0 +1,3 @@
+from plmx.arrays import Floats
+
+def write_pieces(breaks: Floats, out: Floats) -> None: ...
