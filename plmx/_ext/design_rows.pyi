@@ -10,3 +10,11 @@ def sum_lines(
     squared: bool,
     out: Floats,
 ) -> None: ...
+def add_group_sums(
+    dense: Sequence[Floats],
+    index: Codes,
+    value: Floats | None,
+    groups: Codes,
+    weights: Floats,
+    out: Floats,
+) -> None: ...

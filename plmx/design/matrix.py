@@ -11,9 +11,8 @@ from itertools import combinations_with_replacement, product
 from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from plmx._ext.design_rows import sum_lines
+from plmx._ext.design_rows import add_group_sums, sum_lines
 from plmx.arrays import Axes, Codes, Floats, Positions
 from plmx.data.columns import Factor, Label
 from plmx.design.blocks import Block
@@ -141,18 +140,17 @@ class Design:
         sum_lines(self.dense, self.index, self.value, np.ascontiguousarray(lines), squared, total)
         return total
 
-    def group_sums(self, codes: Codes, n_groups: int, weights: Floats | None) -> Floats:
-        """sum w r within each group, with one line a column."""
-        weights = np.ones(self.n_rows) if weights is None else weights
-        members = csr_array((weights, (codes, np.arange(self.n_rows))), (n_groups, self.n_rows))
-        sums = np.zeros((len(self.keys), n_groups))
-        for j, column in enumerate((np.ones(self.n_rows), *self.dense)):
-            sums[j] = members @ column
-        for line, index in enumerate(self.index):
-            np.add.at(
-                sums, (index, codes), weights if self.value is None else weights * self.value[line]
-            )
-        return sums
+    def group_sums(self, codes: Codes, n_groups: int, *weights: Floats | None) -> Floats:
+        """sum w r within each group, with one line a column, for each of the weights in turn."""
+        lines = np.empty((len(weights), self.n_rows))
+        for line, own in zip(lines, weights, strict=True):
+            line[:] = 1.0 if own is None else own
+        assert len(codes) == self.n_rows
+        assert 0 <= codes.min() <= codes.max() < n_groups
+        sums = np.zeros((n_groups, len(weights), len(self.keys)))
+        groups = np.ascontiguousarray(codes, np.int32)
+        add_group_sums(self.dense, self.index, self.value, groups, lines, sums)
+        return sums.reshape(n_groups, -1).T
 
     def products(self, shift: Mapping[Key, float]) -> "Design":
         """The product of every two columns, after shifting the dense ones."""

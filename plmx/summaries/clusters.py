@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 from scipy.special import chdtri
 
 from plmx.arrays import Floats
@@ -65,6 +66,9 @@ class ClusterTotals:
         """Add up the entries that share a code."""
 
         def total(lines: Floats) -> Floats:
+            if len(lines) > 1 and lines.T.flags.c_contiguous:
+                members = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+                return (csc_array(members, (len(labels), len(codes))) @ lines.T).T
             sums = [np.bincount(codes, line, len(labels)) for line in lines]
             return np.reshape(sums, (len(lines), len(labels)))
 
@@ -72,7 +76,7 @@ class ClusterTotals:
         centre = total(self.centre * self.counts) / np.maximum(counts, 1)
         scatter = total(self.scatter + self.counts * (self.centre - centre[:, codes]) ** 2)
         # A cluster whose rows were all removed is gone.
-        left = counts != 0
+        left = slice(None) if counts.all() else counts != 0
         return ClusterTotals(
             labels[left],
             self.keys,
@@ -116,10 +120,8 @@ class ClusterSums:
         cls, cluster: Factor, design: Design, scores: Floats, weights: Floats | None
     ) -> "ClusterSums":
         """`of_design` for the multiples `scores`, and under `sum_keys` for the `weights`."""
-        sums = [
-            design.group_sums(cluster.codes, len(cluster.labels), own) for own in (scores, weights)
-        ]
-        return cls.of_sums(cluster, design.keys + sum_keys(design.keys), np.vstack(sums))
+        sums = design.group_sums(cluster.codes, len(cluster.labels), scores, weights)
+        return cls.of_sums(cluster, design.keys + sum_keys(design.keys), sums)
 
     @classmethod
     def of_sums(cls, cluster: Factor, keys: tuple[Key, ...], scores: Floats) -> "ClusterSums":

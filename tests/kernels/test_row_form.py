@@ -18,6 +18,16 @@ def test_lines_of_a_design(table, seed):
     assert_within(design.summed(lines, True), ((rows @ lines.T) ** 2).sum(1), (size**2).sum(1))
 
 
+@given(tables(4), seeds)
+def test_sums_of_a_design_by_group(table, seed):
+    _, design, rows = read(*table)
+    rng = np.random.default_rng(seed)
+    groups, weights = rng.integers(0, 5, len(rows), np.int32), rng.normal(size=len(rows))
+    both, members = np.hstack([rows * weights[:, None], rows]), np.eye(6)[groups]
+    found = design.group_sums(groups, 6, weights, None)
+    assert_within(found, both.T @ members, np.abs(both.T) @ members)
+
+
 @pytest.mark.parametrize("rank", [None, 9, 2, 0])
 def test_a_form_is_its_product(rank):
     rng = np.random.default_rng(0)
