@@ -133,16 +133,21 @@ class KernelFit(Fit):
     def _joint_covariance(self) -> Floats:
         """The covariance of the mean residual and the slopes."""
         solution, kept, keys = self.solution, self._slopes.kept, self._score_keys
+        noise = self._rss / self._coefficient_df
+        grams = solution.partialled.grams
+        if not self._settings.robust and np.array_equal(grams[..., 1], grams[..., 2]):
+            # Without density weights, the meat is the inverse of the bread.
+            return self._correction * noise * self._bread
         even = np.zeros((len(keys), len(keys)))
         even[0, 0] = solution.gram.mass
-        even[1:, 1:] = solution.partialled.grams[..., 2][np.ix_(kept, kept)]
+        even[1:, 1:] = grams[..., 2][np.ix_(kept, kept)]
         if self._clusters is not None:
             scores = self._clusters.lines(keys)
             meat = scores @ scores.T
         elif solution.meat is not None:
             meat = solution.meat.laid_out(keys[1:]) + self._unscored * even
         else:
-            meat = self._rss / self._coefficient_df * even
+            meat = noise * even
         return self._correction * self._bread @ meat @ self._bread
 
     @property

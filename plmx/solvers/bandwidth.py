@@ -12,6 +12,7 @@ from plmx.solvers.local_fit import LocalFit
 from plmx.solvers.octave_search import minimise
 from plmx.solvers.plugin import plug_in
 from plmx.solvers.robinson import Regression, Slopes
+from plmx.solvers.wide_rss import WideRSS
 from plmx.summaries.nodes import Nodes, Points
 from plmx.summaries.samples import CellSample, Detail, Sample
 
@@ -86,17 +87,26 @@ class Criteria:
         curve = KernelCurve(self.sample, Bandwidth(h), self.degree, self.n_threads, detail)
         return curve.nodes, curve.at_nodes()
 
+    def _judged(self, nodes: Nodes, local: LocalFit, h: Floats) -> tuple[float, Floats, bool]:
+        """The edf, `_rest`, and whether the fit is erratic."""
+        edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local, h)
+        mass = self.sample.gram.mass
+        erratic = edf > (self._n_units(h) - len(self.regression.active)) / 2
+        erratic |= len(h) == 1 and float(nodes.mass @ (rest < 0.5)) > _MOST_ALONE * mass
+        return edf, rest, erratic
+
+    def _gcv(self, rss: float, edf: float, h: Floats) -> float:
+        n_units = self._n_units(h)
+        return rss / self.sample.gram.mass / (1 - edf / n_units) ** 2 if edf < n_units else np.inf
+
     def _trial(self, rule: str, h: Floats, detail: Detail = "rough") -> _Trial:
         nodes, local = self._smoothed(h, detail)
-        edf, rest = float(nodes.mass @ local.leverage), self._rest(nodes, local, h)
-        mass, n_units = self.sample.gram.mass, self._n_units(h)
-        erratic = edf > (n_units - len(self.regression.active)) / 2
-        erratic |= len(h) == 1 and float(nodes.mass @ (rest < 0.5)) > _MOST_ALONE * mass
+        edf, rest, erratic = self._judged(nodes, local, h)
         if rule == "cv":
             value, slopes = self._bounded_cv(nodes, local, rest)
             return _Trial(value, edf, erratic, slopes)
         slopes = self.regression.solve(nodes.residual_gram(local.fitted))
-        value = slopes.rss / mass / (1 - edf / n_units) ** 2 if edf < n_units else np.inf
+        value = self._gcv(slopes.rss, edf, h)
         if len(h) > 1 or not len(own := np.flatnonzero(rest < 0.5)):
             return _Trial(value, edf, erratic, slopes)
         points = Points(nodes.z[:, own], self.sample.point_floor(h), False)
@@ -273,9 +283,18 @@ class Criteria:
 
     def _search(self, rule: str, least: Floats, most: Floats) -> Floats:
         unit = self.sample.spread
+        wide = WideRSS(self.sample, self.regression) if rule == "gcv" else None
 
         def objective(octaves: Floats, detail: Detail = "rough") -> tuple[float, float]:
-            trial = self._trial(rule, unit * np.exp2(octaves), detail)
+            h = unit * np.exp2(octaves)
+            if wide is not None and wide.is_usable:
+                nodes, local = self._smoothed(h, detail)
+                edf, _, erratic = self._judged(nodes, local, h)
+                if erratic:
+                    return np.inf, edf
+                if (rss := wide.at(nodes, local.fitted)) is not None:
+                    return self._gcv(rss, edf, h), edf
+            trial = self._trial(rule, h, detail)
             return np.inf if trial.erratic else trial.value, trial.edf
 
         def screen(octaves: Floats, best: float) -> tuple[float, float] | None:

@@ -232,6 +232,9 @@ class KernelCurve(Curve):
     def _nearest(self, z: Floats, h: Floats) -> Floats:
         """The nearest place with rows. In a lattice's cell that is all in reach, any will do."""
         nodes, support = self.nodes, self.nodes.support
+        if len(z) == 1:
+            line = np.sort(support[0])
+            return line[np.searchsorted(line[:-1] + np.diff(line) / 2, z)]
         nearest, outside, n_places = z.copy(), np.arange(z.shape[1]), support.shape[1]
         if (
             isinstance(nodes, CellNodes)
