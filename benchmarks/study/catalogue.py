@@ -9,7 +9,14 @@ from plmx import GAM, BayesianPLM, IncrementalOLS, ModalPLM, OnlinePLM, Subsampl
 from plmx.datasets import MODAL_ERRORS
 
 # The further rounds of samples that a cell may take. Fewer go to the slower estimators.
-ROUNDS = {"incremental_ols": 6, "online_plm": 6, "gam": 6, "modal_plm": 4, "subsampled_gam": 4}
+ROUNDS = {
+    "incremental_ols": 6,
+    "online_plm": 6,
+    "gam": 6,
+    "modal_plm": 4,
+    "subsampled_gam": 4,
+    "bayesian_plm": 2,
+}
 
 
 def common(estimator, n_replicates, designs=INDEPENDENT + ROBUST):
@@ -151,6 +158,6 @@ def tables():
     for cells in (incremental_ols, online_plm, gam, modal_plm, subsampled_gam, bayesian_plm):
         for title, cell in cells():
             key = cells.__name__, title
-            n_rounds = ROUNDS.get(cells.__name__, 0) if cell.n_rows < 1_000_000 else 1
+            n_rounds = ROUNDS[cells.__name__] if cell.n_rows < 1_000_000 else 1
             found.setdefault(key, Table(*key, [])).cells.append(replace(cell, n_rounds=n_rounds))
     return list(found.values())

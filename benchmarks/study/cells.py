@@ -48,7 +48,7 @@ class Cell:
 
     def replicate(self, index, parts=("rows", "flat")):
         """Cells of one design and size see the same rows. Only the draw's `parts` are fitted."""
-        rng = np.random.default_rng([zlib.crc32(self.design.encode()), self.n_rows, index])
+        rng = np.random.default_rng([index, self.n_rows, zlib.crc32(self.design.encode())])
         skipped = {part: None for part in ("rows", "flat") if part not in parts}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return self.measure(replace(self.draw(self.n_rows, rng), **skipped))

@@ -32,9 +32,9 @@ class Figure:
 
     @property
     def is_in_doubt(self):
-        """Whether it is too rough, passes by under one error, or misses by under two."""
+        """Whether it is too rough, or near a limit. Passes and misses get the same doubt."""
         gap = min(abs(self.value - end) if 0 < end < 1 else np.inf for end in self.target)
-        return round(self.error, 3) > self.wanted_error or gap < self.error * (1 + self.misses)
+        return round(self.error, 3) > self.wanted_error or gap < 1.5 * self.error
 
     def text(self, judged):
         """The error is in units of the last digit."""
