@@ -254,21 +254,23 @@ class KernelFit(Fit):
 
     def _bias(self, z: Axes) -> Floats | float:
         """Where rows are dense or quiet, one bandwidth for all leaves more bias than noise."""
-        if self._finer is None:
-            return 0.0
-        contrast = self._slopes.contrast
-        return 2 * (self.solution.curve.combined(z, contrast) - self._finer.combined(z, contrast))
+        return 0.0 if self._biases is None else np.interp(z[0], *self._biases)
 
     @cached_property
-    def _finer(self) -> KernelCurve | None:
-        """The curve with half the bias, which for a local line grows as the square of h."""
+    def _biases(self) -> tuple[Floats, Floats] | None:
+        """Places with rows, and the bias at each, which for a local line grows as the square of h.
+
+        Away from the rows a finer curve levels off, and would take any trend for bias.
+        """
         curve = self.solution.curve
         if not (
             isinstance(curve, KernelCurve) and curve.degree == len(self.solution.bandwidth) == 1
         ):
             return None
         h = np.maximum(0.5**0.5 * self.solution.bandwidth, curve.sample.finest)
-        return replace(curve, bandwidth=Bandwidth(h), detail="rough", scores=None)
+        finer = replace(curve, bandwidth=Bandwidth(h), detail="rough", scores=None)
+        places, contrast = np.unique(curve.nodes.support), self._slopes.contrast
+        return places, 2 * (curve.combined([places], contrast) - finer.combined([places], contrast))
 
     def smooth_table(self) -> pd.DataFrame:
         """An F test of the curve against a constant. A chosen bandwidth counts as a parameter."""

@@ -300,3 +300,16 @@ def test_bands_allow_for_the_bias_where_a_skewed_z_is_dense(rounded):
         band = model.predict_interval({"z": z[:300]})
         covered.append((band.lower < g[:300]) & (g[:300] < band.upper))
     assert np.mean(covered) > 0.9
+
+
+@pytest.mark.parametrize("method", ["exact", "pooled"])
+def test_a_trend_is_not_taken_for_bias_between_whole_numbers(method):
+    rng = np.random.default_rng(0)
+    z = rng.integers(0, 10, 1000)
+    y, at = rng.normal(np.sin(2 * z), 0.3), {"z": np.linspace(0, 9, 91)}
+    level, steep = (
+        OnlinePLM("y ~ s(z)", method=method).fit({"z": z, "y": y + slope * z}).predict_interval(at)
+        for slope in (0, 10)
+    )
+    assert_allclose(steep.se, level.se, rtol=0.1)
+    assert steep.se.max() < 0.1
