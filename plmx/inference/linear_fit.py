@@ -219,7 +219,7 @@ class LinearFit(Fit):
         if np.isfinite(test.statistic):
             p_value = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.4f}"
             notes.append(
-                f"Against no slopes, F({test.df}, {test.residual_df:,.7g}) = "
+                f"Against no slopes, F({test.df}, {round(test.residual_df, 1):,.12g}) = "
                 f"{test.statistic:.5g}, p {p_value}."
             )
         if not self._rss:

@@ -16,6 +16,10 @@ from plmx.inference.summary_tables import TextTable, coefficient_table, smooth_t
 
 _WIDTH = 80
 _LEAST_NAME_WIDTH = 28
+_CORRECTED = (
+    "The coefficients' intervals and p-values allow for few or unequal clusters, so they do not "
+    "follow from se and t alone."
+)
 _MOST_FORMULA = 400
 _LEFT = "text-align:left;vertical-align:baseline;padding:.15em 1.2em .15em 0"
 _NUMBER = "text-align:right;padding:.15em 0 .15em 1.2em;white-space:pre;font-family:monospace"
@@ -59,6 +63,8 @@ class Summary:
             if not np.isnan(value)
         }
         notes = fit.notes()
+        if fit.coefficients.keys and fit.coefficients.clusters is not None:
+            notes = [*notes, _CORRECTED]
         if aliased := list(compress(fit.coefficients.names, np.isnan(fit.coefficients.estimate))):
             # The table may be cut short before them.
             names = ", ".join(aliased[:3]) + f" and {len(aliased) - 3:,} more" * (len(aliased) > 3)

@@ -109,7 +109,8 @@ class LinearState:
     def merge(self, other: "LinearState") -> "LinearState":
         if self.rows is None or other.rows is None:
             return other if self.rows is None else self
-        return replace(self, rows=self.rows.merge(other.rows), scores=None)
+        refers = self.refers_clusters and other.refers_clusters
+        return replace(self, rows=self.rows.merge(other.rows), scores=None, refers_clusters=refers)
 
     def without(self, rows: Pass) -> "LinearState":
         """Take rows away. The caller checks that the result can be trusted."""

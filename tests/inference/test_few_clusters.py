@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.study.designs import LINEAR, SLOPES, Design
-from plmx import GAM, IncrementalOLS, ModalPLM, OnlinePLM
+from plmx import GAM, IncrementalOLS, ModalPLM, OnlinePLM, load
+from tests.saving.freeze import FORMATS, new_rows
 from tests.tables import blocks
 
 CLUSTERS = {"cov_type": "cluster", "cluster": "group"}
@@ -59,6 +60,25 @@ def test_intervals_p_values_and_wald_tests_agree(estimator):
     assert_allclose(effect.upper, [0.0, 2 * row.upper])
     first, second = model.wald_test("x1 = x2 = 0"), model.wald_test("x1 + x2 = 0, x1 = 300*x2")
     assert_allclose(astuple(first), astuple(second), rtol=1e-6)
+
+
+@pytest.mark.parametrize("estimator", [IncrementalOLS, OnlinePLM, GAM, ModalPLM])
+def test_the_summary_says_that_its_tests_are_corrected(estimator):
+    formula = LINEAR if estimator is IncrementalOLS else LINEAR + " + s(z)"
+    for errors, expected in ((CLUSTERS, True), ({"cov_type": "hc1"}, False)):
+        notes = estimator(formula, **errors).fit(unbalanced()).summary().notes
+        assert any("unequal clusters" in note for note in notes) == expected
+
+
+def test_a_model_of_format_1_merges_alike_in_either_order():
+    rows = new_rows(FORMATS / "1")
+
+    def pair():
+        old = load(FORMATS / "1" / "incremental_ols.plmx")
+        return [old, IncrementalOLS(**old.get_params()).partial_fit(rows)]
+
+    first, second = (IncrementalOLS.merge(*own).coef_table() for own in (pair(), pair()[::-1]))
+    assert_allclose(first, second, rtol=1e-7)
 
 
 def test_units_do_not_matter():
