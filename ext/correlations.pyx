@@ -145,7 +145,7 @@ cdef dispatched contract(
     double* by_knot,
     double* by_point,
 ) noexcept nogil:
-    cdef double[TILE] tile
+    cdef double[TILE] tile, changes
     cdef Py_ssize_t i, j, k, count, part, start
     cdef const double* line
     cdef const double* own
@@ -170,7 +170,11 @@ cdef dispatched contract(
                     change = tile[i] * (line[i] - centre) * (line[i] - centre)
                     with_adjoint += change * own[i]
                     with_right += change * right[start + i]
-                    sums[i] += weight * change
+                    changes[i] = change
+                # A loop that writes through a pointer runs unvectorised if the arrays lie close
+                # together. The order of the sums above must not depend on that.
+                for i in range(count):
+                    sums[i] += weight * changes[i]
                 total[k] += with_adjoint
                 by_knot[k * p.n_knots + j] += with_right
 

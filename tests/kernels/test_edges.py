@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from plmx._ext.blend import write_blend
+from plmx._ext.correlations import add_scale_derivatives
 from plmx._ext.modal_sums import (
     add_bandwidth_moments,
     add_modal_sums,
@@ -263,3 +264,19 @@ def test_the_blend(table, even, share):
     steps = (1 - even) * rows / rows.sum() + even * (gaps / gaps.sum())
     assert_within(found, np.append(0.0, np.cumsum(steps)), 1.0)
     assert (np.diff(found) >= 0).all()
+
+
+@pytest.mark.parametrize("n_knots", [2, 4, 5, 7])
+def test_scale_derivatives_do_not_depend_on_where_the_arrays_lie(n_knots):
+    rng, found = np.random.default_rng(0), set()
+    line, row = (n_knots,), (1, n_knots)
+    given = [rng.normal(size=own) for own in (row, row, line, 2 * line, line, line, 1, row, row)]
+    for _ in range(100):
+        memory, start, placed = np.empty(200), 0, {}
+        for j in rng.permutation(len(given)):
+            placed[j] = memory[start : (start := start + given[j].size)].reshape(given[j].shape)
+            placed[j][:] = given[j]
+        knots, points, *rest = (placed[j] for j in range(len(given)))
+        add_scale_derivatives(knots, points, np.inf, *rest)
+        found.add(b"".join(own.tobytes() for own in rest))
+    assert len(found) == 1
