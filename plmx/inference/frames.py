@@ -15,4 +15,5 @@ def _heading(names: tuple[str, ...]) -> pd.Index:
 
 def frame_of(lines: Floats, names: tuple[str, ...], index: Any = None) -> pd.DataFrame:
     """A table that has these lines as its columns, without a copy. Names may repeat."""
-    return pd.DataFrame(lines.T, index=index, columns=_heading(names).view(), copy=False)
+    # Before pandas 3, a user can rename a column in place, through `columns.values`.
+    return pd.DataFrame(lines.T, index=index, columns=_heading(names).copy(deep=True), copy=False)

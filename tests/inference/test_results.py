@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from plmx import OnlinePLM, PlmxError
+from plmx.inference.frames import frame_of
 from tests.tables import simulated
 
 INTERVAL = ["estimate", "se", "lower", "upper"]
@@ -107,3 +108,9 @@ def test_plots_draw_the_partial_effect(model):
     surface = OnlinePLM("y ~ x1 + s(z, u)").fit(simulated()).plot()
     assert (surface.get_xlabel(), surface.get_ylabel()) == ("z", "u")
     plt.close("all")
+
+
+def test_renaming_a_column_in_place_changes_no_other_table():
+    # Mixed names are held in a NumPy array, as text is before pandas 3.
+    first, second = (frame_of(np.ones((2, 3)), ("a", 1)) for _ in range(2))
+    assert not np.shares_memory(first.columns.values, second.columns.values)
