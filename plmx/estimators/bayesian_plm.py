@@ -251,7 +251,8 @@ class BayesianPLM(Estimator):
         fixed["length_scale"] = self.length_scale_
         if isinstance(self._fitted.state, Reconstruction):
             fixed |= {"knots": self.knots_, "n_knots": "auto"}
-            fixed |= {"warp": self.warp_, "detail": self.detail_}
+            # Beside given knots "auto" chooses neither, and arguments must match in a merge.
+            fixed |= {"warp": self.warp_ or self.warp, "detail": self.detail_ or self.detail}
         return clone(self).set_params(**fixed)
 
     def _default_smooth(self, table: Table) -> Sequence[Any]:

@@ -22,7 +22,7 @@ def _with(**fields: Any) -> Callable[[Record], Record]:
 STEPS: list[Step] = [
     {
         "correlation": _with(warp=None, detail=None),
-        "bayes_settings": _with(warp=True, detail=True),
+        "bayes_settings": _with(warp=True, detail=True, frees_all=False),
         "additive_meat": _with(clusters=None),
         "linear_state": _with(refers_clusters=False),
     },

@@ -91,3 +91,33 @@ def test_an_argument_that_is_newer_than_the_file_takes_its_default(tmp_path):
     assert model.degree == 1
     with pytest.raises(plmx.PlmxError, match="degree were changed"):
         model.set_params(degree=0).partial_fit(rows())
+
+
+def _from_format_1(model, path):
+    """Through a file that has none of the fields that `BayesianPLM` gained in format 2."""
+    model.save(path)
+    document, root = opened(path)
+    parts = [own.fields for own in records(root) if own.kind in ("bayes_settings", "correlation")]
+    for fields in (root.fields["arguments"], root.fields["stream"].fields["parameters"], *parts):
+        for name in ("warp", "detail", "frees_all"):
+            fields.pop(name, None)
+    rewrite(path, document | {"format": 1}, root)
+    return plmx.load(path)
+
+
+def test_a_bayesian_model_of_format_1_keeps_its_prior(tmp_path):
+    rng, path = np.random.default_rng(1), tmp_path / "model.plmx"
+    f = np.sin(6 * (u := rng.random(400)))
+    x = f + rng.normal(size=400) / 2
+    y = rng.normal(x + f, 0.5)
+    model = plmx.BayesianPLM(kernel="gaussian", length_scale=0.3).fit(np.c_[x, u], y)
+    assert "shares a shape" in str(model.summary())
+    # The slope that the release which wrote format 1 gives.
+    np.testing.assert_allclose(_from_format_1(model, path).coef_, 0.95190797, 1e-6)
+
+
+def test_parts_on_one_basis_merge_across_formats(tmp_path):
+    frame, pilot = rows(), plmx.load(FORMATS / "1" / "bayesian_plm-searched.plmx")
+    part = _from_format_1(pilot.with_fixed_basis().fit(frame[:40]), tmp_path / "model.plmx")
+    merged = pilot.with_fixed_basis().fit(frame[40:]).merge(part)
+    assert_same_results(merged, pilot.with_fixed_basis().fit(frame), frame, 1e-8)

@@ -28,12 +28,13 @@ def shared_shapes(
     ratio: float,
     df: int,
     log_ratios: tuple[float, float],
+    frees_all: bool,
 ) -> tuple[list[int], Floats]:
     """The confounded columns, and orthonormal coefficients of the features that span their h.
 
     `matrix` is the centred cross-product of the slopes' columns, the trend and the features.
     Under the plain prior, the coefficients over the noise's standard deviation have the mean
-    `estimate` and the covariance root'root.
+    `estimate` and the covariance root'root. `frees_all` is as in `Settings`.
     """
     n_features = len(matrix) - n_flat
     variances = (root**2).sum(axis=0)
@@ -57,8 +58,11 @@ def shared_shapes(
     information = ratio - ((root[n_flat:, n_flat:] @ directions) ** 2).sum(axis=0)
     scores = (estimate[n_flat:] @ directions) ** 2 / np.maximum(information, 1e-6 * ratio)
     strongest = np.argsort(-scores)[: min(_MOST_COLUMNS, df // 10)]
-    # With one shape free, the rest of f is shrunk harder, which would bias the other columns.
-    chosen = np.sort(strongest)[: None if scores.max() > _LEAST_SCORE else 0]
+    if frees_all:
+        # With one shape free, the rest of f is shrunk harder, which would bias the other columns.
+        chosen = np.sort(strongest)[: None if scores.max() > _LEAST_SCORE else 0]
+    else:
+        chosen = np.sort(strongest[scores[strongest] > 4 + 2 * np.log(len(columns))])
     return columns[chosen].tolist(), np.linalg.qr(directions[:, chosen])[0]
 
 

@@ -20,6 +20,9 @@ from plmx.solvers.bayes.settings import Settings
 from plmx.summaries.gram import Gram
 from plmx.summaries.surface_gram import surface_keys
 
+# What the prior leaves beside flat shapes. The rounding of a heavier penalty would shrink them too.
+_LEAST_EDF = 1e-6
+
 
 @dataclass(frozen=True, slots=True)
 class KnotSurface:
@@ -125,12 +128,13 @@ def _ridge_posterior(
     if settings.ratio is None and prior.covariance is None and n_features:
         scaled = whitened @ root * np.sqrt(df / squares)
         confounded, shapes = shared_shapes(
-            matrix[:-1, :-1], n_slopes, n_flat, root, scaled, ratio, df, bounds
+            matrix[:-1, :-1], n_slopes, n_flat, root, scaled, ratio, df, bounds, settings.frees_all
         )
         if confounded:
             # Less of f is left to the prior, so its ratio is chosen again.
             df -= len(confounded)
             again = best_ratio(with_flat_shapes(rest, shapes), df)
+            again = max(again, _LEAST_EDF / float(np.trace(rest[:-1, :-1])))
             penalty[n_flat:, n_flat:] = (np.eye(n_features) - shapes @ shapes.T) / again
             root, whitened, squares = solved()
     estimate = whitened @ root

@@ -33,6 +33,8 @@ class Settings:
     `published_knots` asks for the published rule in place of farthest points. `max_knots` is
     `n_knots` if that is given. `most_ratio` limits a ratio that the evidence chooses.
     `warp` and `detail` are as given, or say whether the evidence may choose one.
+    `frees_all` is False in a model from a file of format 1. A column's shape then gets a flat prior
+    only if its own likeness to f is significant.
     """
 
     smoothness: tuple[float, ...]
@@ -48,6 +50,7 @@ class Settings:
     most_ratio: float = np.inf
     warp: Warp | bool = False
     detail: Detail | bool = False
+    frees_all: bool = True
 
     @property
     def given_warp(self) -> Warp | None:
