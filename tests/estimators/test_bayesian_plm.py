@@ -95,6 +95,20 @@ def test_a_likeness_that_is_not_significant_does_not_bias_a_slope():
     assert abs(np.mean(scores)) < 0.25
 
 
+@pytest.mark.parametrize("length_scale", [10, 30, 100])
+def test_a_shape_stays_free_under_a_very_long_length_scale(length_scale):
+    rng = np.random.default_rng(0)
+    model = BayesianPLM(kernel="matern", nu=2.5, length_scale=length_scale)
+    for _ in range(10):
+        f = (4 * (u := rng.random(300)) - 2) ** 2
+        x = f + rng.normal(size=300) / 2
+        y = rng.normal(x + f)
+        found = model.fit(np.c_[x, u], y).coef_table().iloc[1]
+        oracle = IncrementalOLS().fit(np.c_[x, u, f], y).coef_table().iloc[1]
+        assert abs(found.estimate - oracle.estimate) < oracle.se
+        assert_allclose(found.se, oracle.se, 0.1)
+
+
 def test_a_surface_of_pure_noise_is_rejected_about_one_time_in_twenty():
     rng, model = np.random.default_rng(0), BayesianPLM(smooth=[1, 2])
     fits = (model.fit(rng.uniform(size=(200, 3)), rng.normal(size=200)) for _ in range(200))
@@ -202,6 +216,24 @@ def test_the_length_scale_grows_along_a_long_tail_if_the_surface_flattens_there(
     assert "grows along the tail" in str(model.summary())
     assert_its_basis_carries_over(model, rows, tmp_path)
     assert fits_to(lambda u: np.sin(u[0] / 2), lognormal, 500, 1)[0].warp_ is None
+
+
+def test_a_warp_is_not_kept_just_because_it_leads_on_the_first_knots():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        u = rng.standard_t(3, (500, 1))
+        y = rng.normal(np.sin(5 * u[:, 0]), 0.5)
+        chosen, plain = (BayesianPLM(warp=own).fit(u, y) for own in ("auto", None))
+        assert chosen.log_evidence_ > plain.log_evidence_ - 1
+
+
+def test_a_rougher_kernel_gets_the_knots_to_show_a_steep_end():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        f = 3 * np.log(u := rng.gamma(3, 1, 400))
+        band = BayesianPLM().fit(u[:, None], rng.normal(f, 0.3)).predict_interval(u[:, None])
+        covered.append(f.clip(band.lower, band.upper) == f)
+    assert np.mean(covered) > 0.9
 
 
 def test_many_rows_get_as_many_knots_as_they_can_use(large):

@@ -62,11 +62,15 @@ def _warp_for(sample: Thinned) -> Warp | None:
 
 
 def _best_of(tuners: list[Tuner], nu: float, knots: Floats | None) -> tuple[Tuner, Candidate]:
-    """Tuners of the same rows. That which leads on the first knots sets the value to beat."""
+    """Tuners of the same rows. That which leads on the first knots sets the value to beat.
+
+    A surface that takes the leader many knots may show nothing on fewer, so the others get as many.
+    """
     starts = [(own, own.first(nu, knots)) for own in tuners]
     (tuner, best), *others = sorted(starts, key=lambda own: -own[1].peak.value)
     best = tuner.grown(best)
     for other, start in others:
-        if (own := other.grown(start, best.peak.value)).peak.value > best.peak.value:
+        own = other.grown(start, best.peak.value, least_knots=best.correlation.n_knots)
+        if own.peak.value > best.peak.value:
             tuner, best = other, own
     return tuner, best

@@ -33,6 +33,8 @@ _ENOUGH, _PROBES = 0.2, 512
 _NO_NOISE = 1e-7
 # How far behind a kernel may be, in log evidence, and still be given more knots.
 _CLOSE = 10.0
+# On one axis, the evidence with fewer knots than this says little of a rougher kernel.
+_SPARSE_KNOTS = 40
 # The gain in log evidence that is not worth another step: on the way, and at the end.
 _ROUGH, FINE = 0.5, 0.1
 # The most steps on the way. With too few knots the evidence is rugged, and not worth more.
@@ -191,12 +193,15 @@ class Tuner:
         least = rows.least_squares + at_limit * _NO_NOISE * (rows.residuals @ rows.residuals)
         return bool(peak.residuals @ peak.residuals <= least)
 
-    def grown(self, best: Candidate, rival: float = -np.inf, explores: bool = True) -> Candidate:
+    def grown(
+        self, best: Candidate, rival: float = -np.inf, explores: bool = True, least_knots: int = 0
+    ) -> Candidate:
         """Double the knots while that pays, and while it could lead past the value `rival`.
 
         Fine detail gains nothing until there are knots enough to show it. So as long as the
         residuals hold some, the search goes on past doublings that do not pay, until two show it.
         If it `explores`, it tries finer length scales while they are cheap, whatever the signs.
+        The rival counts only once there are `least_knots`.
         """
         points, correlation, shown = self.rows.points, best.correlation, 0
         while self._settings.grows_knots and not self._is_exact(best):
@@ -223,14 +228,15 @@ class Tuner:
             # A peak that needs no more knots would be the best start, and would lead nowhere.
             starts = [best.peak.position] * (not blind) + fine
             starts += self._woken(best) if missing else []
-            needed = max(best.peak.value + _LEAST_GAIN, rival)
+            bar = rival if correlation.n_knots >= least_knots else -np.inf
+            needed = max(best.peak.value + _LEAST_GAIN, bar)
             trial = self.tuned(correlation, starts, bool(fine), rival=needed)
             gain = trial.peak.value - best.peak.value
             if gain >= _LEAST_GAIN or taken:
                 best, correlation = trial, trial.correlation
             elif not missing or (shown := shown + (blind and not self.misses_detail(trial))) > 1:
                 break
-            beaten = best.peak.value + max(gain, _LEAST_GAIN) < rival
+            beaten = best.peak.value + max(gain, _LEAST_GAIN) < bar
             if beaten or self._is_full(correlation):
                 break
         return best
@@ -244,13 +250,16 @@ class Tuner:
         value = best.peak.value
         own = self.tuned(replace(best.correlation, nu=nu), [start], True, rival=value - _CLOSE)
         count, lead = own.correlation.n_knots, own.peak.value - value
+        sparse = self._n_axes == 1 and count < _SPARSE_KNOTS
         if self.misses_detail(own):
             # A rougher kernel needs more knots, so on a few it can be far behind and yet be better.
             grows = lead > -_CLOSE or count <= _FEW_KNOTS // 2
+        elif sparse:
+            grows = lead > -_CLOSE
         else:
             grows = lead > -_ROUGH and len(self.rows.ties.roots) * count**2 < _MUCH_WORK
         grows &= not self._is_full(own.correlation)
-        return self.grown(own, value, explores=False) if grows else own
+        return self.grown(own, value, explores=sparse) if grows else own
 
     def detailed(self, best: Candidate) -> Candidate:
         """With a second process, if the residuals hold detail and the evidence favours that.
