@@ -131,7 +131,7 @@ class Ours:
                 model.partial_fit(block)
             return solved(model)
 
-        return Job(stream, self.score, self.fit_floor(), lambda: (self.mergeable(),))
+        return Job(stream, self.score, self.fit_floor(), lambda: (self.empty(),))
 
     def merge(self):
         frame, half = self.data.frame, len(self.data.frame) // 2

@@ -39,6 +39,10 @@ class Race:
         return {("done", "done"): "", ("done", "over"): ">", ("over", "done"): "<"}.get(statuses)
 
     @property
+    def is_less_accurate(self):
+        return self.bound == "" and self.ours["error"] > EQUAL * self.theirs["error"]
+
+    @property
     def ratio(self):
         """A cut-off is in wall seconds, so a bound is too."""
         clock = "wall" if self.bound else self.clock

@@ -1,6 +1,7 @@
 """Print the tables of the wide benchmark, and draw its chart."""
 
 import argparse
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
@@ -9,6 +10,9 @@ from matplotlib.figure import Figure
 from benchmarks.timing import duration, print_table
 from benchmarks.wide import cells, results
 from benchmarks.wide.races import EQUAL, TARGET, Race
+
+SHORT = ("Under the target", "Not settled")
+SIZE_NAMES = [*(f"{own:,} rows" for own in cells.SIZES[:-1]), "The largest size"]
 
 
 def outcome(found, clock="wall"):
@@ -80,7 +84,7 @@ def draw(races, path):
     axes, sizes = figure.subplots(), cells.SIZES
     for j, rows in enumerate(sizes):
         shift = 0.6 * ((j + 0.5) / len(sizes) - 0.5)
-        axes.plot([], [], "o", color=f"C{j}", label=f"{rows:,} rows")
+        axes.plot([], [], "o", color=f"C{j}", label=SIZE_NAMES[j])
         for own in races:
             if size_of(own.cell) == rows:
                 height = names.index(own.cell.who) + shift
@@ -97,7 +101,7 @@ def standing(race):
     if race.bound is None:
         return "No ratio"
     if race.ratio >= TARGET and race.bound != "<":
-        return "At the target"
+        return "Faster, but less accurate" if race.is_less_accurate else "At the target"
     return "Under the target" if race.ratio < TARGET and race.bound != ">" else "Not settled"
 
 
@@ -117,16 +121,17 @@ def overview(races):
                 and size_of(own.cell) == size
                 and own.bound is not None
             ]
-            met = sum(standing(own) == "At the target" for own in rated)
+            counts = Counter(map(standing, rated))
+            met, rougher = counts["At the target"], counts["Faster, but less accurate"]
             middle = f", median {median(own.ratio for own in rated):.1f}x" if rated else ""
-            row.append(f"{met} of {len(rated)}{middle}")
+            row.append(f"{met}{f' (+{rougher})' * bool(rougher)} of {len(rated)}{middle}")
         yield row
 
 
 def print_cells(name, races):
     heading = ["Work", "Rows", "plmx", "Peer", "Ratio", "Errors", "Standard errors", "Floor"]
     print(f"\n## {name}")
-    if name in ("At the target", "No ratio"):
+    if name not in SHORT:
         print_table(["Estimator", *heading], map(row, races))
     else:
         print_table(
@@ -150,11 +155,11 @@ def main(arguments=None):
         return
 
     print(f"## Cells at {TARGET}x or more")
-    print_table(["Estimator", *(f"{own:,} rows" for own in cells.SIZES)], overview(races))
+    print_table(["Estimator", *SIZE_NAMES], overview(races))
     print("\n## Scaling")
     sizes = [f"{name} at {rows:,}" for name in ("Fit", "Memory") for rows in cells.GROWTH]
     print_table(["Estimator", *sizes[:2], "Growth", *sizes[2:], "Two threads"], scaling(known))
-    for name in ("Under the target", "Not settled", "At the target", "No ratio"):
+    for name in (*SHORT, "Faster, but less accurate", "At the target", "No ratio"):
         if found := [own for own in races if standing(own) == name]:
             print_cells(name, found)
     print("\n## Not offered")

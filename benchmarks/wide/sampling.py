@@ -43,13 +43,15 @@ def shares(call, fresh, seconds):
         last = time.perf_counter()
         signal.setitimer(signal.ITIMER_REAL, 1e-4)
 
-    signal.signal(signal.SIGALRM, sample)
     start = time.perf_counter()
     while time.perf_counter() - start < seconds:
         arguments, last = fresh(), time.perf_counter()
+        signal.signal(signal.SIGALRM, sample)
         signal.setitimer(signal.ITIMER_REAL, 1e-4 * (time.perf_counter_ns() % 100 + 1) / 100)
         try:
             call(*arguments)
         finally:
+            # A signal that is still pending would set the timer again.
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
             signal.setitimer(signal.ITIMER_REAL, 0)
     return {name: round(own / spent.total(), 2) for name, own in spent.most_common(5)}
