@@ -36,3 +36,31 @@ def test_cells_and_their_peers_are_equally_accurate(r, tmp_path, capsys):
     assert "6 cells: 6 done." in printed
     assert printed.count("no peer does this") == 2
     assert path.with_suffix(".png").exists()
+
+
+def test_the_fastest_peers_and_the_fastest_accurate_one_go_on_to_the_largest_size(r):
+    from benchmarks.wide.cells import Task
+    from benchmarks.wide.limits import ruled_out, seconds_for
+
+    cell = Task(10**5, "skewed", "curve", "gam", "fit")
+    peers = {
+        "mgcv-rust REML": (0.03, 0.2),
+        "mgcv-rust fREML": (0.035, 0.2),
+        "bam discrete": (0.2, 0.2),
+        "bam discrete, larger basis": (0.3, 0.01),
+        "mgcv-rust, larger basis": (0.4, 0.01),
+    }
+    ours = dict.fromkeys(["gam", "online_plm"], (0.01, 0.01))
+    known = {
+        cell._replace(who=who): {"status": "done", "wall": wall, "error": error, "resident": 1e9}
+        for who, (wall, error) in (peers | ours).items()
+    }
+    large = {who: cell._replace(who=who, rows=10**7) for who in [*peers, "gam"]}
+    assert [who for who in peers if not ruled_out(large[who], known, 10)] == [
+        "mgcv-rust REML",
+        "mgcv-rust fREML",
+        "bam discrete, larger basis",
+    ]
+    for wall, expected in (1, 10), (8, 24), (50, 60):
+        known[large["gam"]] = {"status": "done", "wall": wall}
+        assert seconds_for(large["mgcv-rust REML"], known, 10) == expected

@@ -154,7 +154,9 @@ def main(arguments=None):
         print_cells("Worst", sorted(rated, key=lambda own: own.ratio)[: options.worst])
         return
 
-    print(f"## Cells at {TARGET}x or more")
+    statuses = Counter(own.ours["status"] for own in races)
+    print(f"{len(races)} cells:", ", ".join(f"{n} {name}" for name, n in statuses.items()) + ".")
+    print(f"\n## Cells at {TARGET}x or more")
     print_table(["Estimator", *SIZE_NAMES], overview(races))
     print("\n## Scaling")
     sizes = [f"{name} at {rows:,}" for name in ("Fit", "Memory") for rows in cells.GROWTH]
