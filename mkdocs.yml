@@ -28,6 +28,6 @@ nav:
   - Estimators: [gam.md, online-plm.md, incremental-ols.md, modal-plm.md, bayesian-plm.md, subsampling.md]
   - Using a model: [formulas.md, data.md, large-data.md, results.md, plots.md, saving.md, limits.md]
   - R: [from-r.md, r.md]
-  - Evidence: [benchmarks.md, whole-interface.md, calibration.md]
+  - Evidence: [benchmarks.md, whole-interface.md, cells.md, calibration.md]
   - Extending: [plugins.md, architecture.md]
   - api.md
