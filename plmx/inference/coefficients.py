@@ -14,9 +14,11 @@ from plmx.design.origins import about_zero, check_aliased
 from plmx.design.plan import Plan
 from plmx.design.tally import Tally
 from plmx.errors import PlmxError
+from plmx.inference.frames import frame_of
 from plmx.solvers.cluster_influence import ClusterInfluence
 
-_COLUMNS = pd.Index(["estimate", "se", "statistic", "p_value", "lower", "upper"])
+_COLUMNS = ("estimate", "se", "statistic", "p_value", "lower", "upper")
+_TEXT = pd.Index(_COLUMNS).dtype
 
 
 def _upper_share(level: float) -> float:
@@ -67,7 +69,7 @@ class Coefficients:
 
     @cached_property
     def _index(self) -> pd.Index:
-        return pd.Index(self.names, dtype=_COLUMNS.dtype)
+        return pd.Index(self.names, dtype=_TEXT)
 
     def reference(self, lines: Floats, se: Floats) -> tuple[Floats | float, Floats | float]:
         """The scale and degrees of freedom of t, for each column of lines like those of `core`."""
@@ -94,14 +96,8 @@ class Coefficients:
         scale, df = self.reference(self.lines, se)
         interval = interval_columns(self.estimate, se, scale * stdtrit(df, _upper_share(level)))
         p_value = 2 * stdtr(df, -np.abs(statistic) / scale)
-        return pd.DataFrame(
-            np.array(
-                [self.estimate, se, statistic, p_value, interval["lower"], interval["upper"]]
-            ).T,
-            index=self._index.view(),
-            columns=_COLUMNS.view(),
-            copy=False,
-        )
+        lines = [self.estimate, se, statistic, p_value, interval["lower"], interval["upper"]]
+        return frame_of(np.array(lines), _COLUMNS, self._index.view())
 
 
 def as_written(solved: Coefficients, plan: Plan, tally: Tally) -> Coefficients:
